@@ -1,0 +1,1 @@
+"""Board descriptions, the Vivado flow and the driver."""

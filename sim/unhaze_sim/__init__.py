@@ -1,0 +1,1 @@
+"""The RTL under Verilator: the `rtl` back end and the cocotb testbenches."""

@@ -1,0 +1,1 @@
+"""Dehazing networks as integer graphs: import, golden model, compiler and picture I/O."""

@@ -1,0 +1,281 @@
+"""The integer graph: what a network computes, with no scales, tiles or instructions.
+
+A node is an operator and the integer tensor, channels × height × width, that it makes.
+Heights and widths follow from the frame, so one graph serves every size.
+Every shift and division rounds half to even.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from .errors import UnsupportedError
+
+Size = tuple[int, int]  # height, width
+POINT: Size = (1, 1)
+
+ACCUMULATOR_BITS = 32
+GATED_ACCUMULATOR_BITS = 25  # the wide input of a DSP48E1 multiplier
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Node:
+    """Values lie in `low..high`, which fits uint8, int8 or, for a wide node, int16."""
+
+    name: str
+    channels: int
+    low: int
+    high: int
+
+    @property
+    def wide(self) -> bool:
+        return self.low < -128 or self.high > (127 if self.low < 0 else 255)
+
+    @property
+    def dtype(self) -> type[np.integer]:
+        return np.int16 if self.wide else np.int8 if self.low < 0 else np.uint8
+
+    @property
+    def sources(self) -> tuple[Node, ...]:
+        return tuple(value for value in vars(self).values() if isinstance(value, Node))
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        """Height and width, given those of the sources."""
+        return sizes[self.sources[0]]
+
+    def with_sources(self, swap: Callable[[Node], Node]) -> Node:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        changes: dict[str, Any] = {k: swap(v) for k, v in values.items() if isinstance(v, Node)}
+        return replace(self, **changes)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Input(Node):
+    """The frame."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Constant(Node):
+    values: np.ndarray  # channels × height × width
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        return self.values.shape[1], self.values.shape[2]
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a kernel's taps fall. Pairs are (vertical, horizontal)."""
+
+    kernel: Size = (1, 1)
+    stride: Size = (1, 1)
+    dilation: Size = (1, 1)
+    before: Size = (0, 0)  # padding above and to the left
+    after: Size = (0, 0)
+
+    def span(self, axis: int) -> int:
+        return (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+    def output_size(self, size: Size) -> Size:
+        height, width = (
+            (size[axis] + self.before[axis] + self.after[axis] - self.span(axis)) // self.stride[axis] + 1
+            for axis in (0, 1)
+        )
+        return height, width
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One convolution with zero padding. Weights are integers of any width."""
+
+    source: Node
+    weight: np.ndarray  # outputs × inputs × kernel; inputs is 1 if depthwise
+    window: Window = Window()
+    depthwise: bool = False
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Linear(Node):
+    """`clip(round((Σ terms + bias) · gate / 2^shift), low, high)`, then a pixel shuffle.
+
+    Convolution, concatenation, addition, multiplication, average pooling, upsampling and
+    ReLU are all this node. Sums below zero shift `leak` bits further: a LeakyReLU.
+    Sources of 1×1 pixels are broadcast; the others, gate included, share one size and stride.
+    The shuffle takes channel `(c · shuffle + row) · shuffle + column` to channel `c`.
+    """
+
+    terms: tuple[Term, ...]
+    bias: np.ndarray  # one for each channel before the shuffle
+    shift: np.ndarray  # likewise; -8..31, negative to the left
+    gate: Node | None = None  # not wide; excludes `leak` and `shuffle`
+    leak: int = 0
+    shuffle: int = 1
+    macs: int = 0  # the network's own multiply-accumulates for each pixel before the shuffle
+
+    @property
+    def sources(self) -> tuple[Node, ...]:
+        gate = () if self.gate is None else (self.gate,)
+        return tuple(dict.fromkeys((*(term.source for term in self.terms), *gate)))
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        reads = [(sizes[term.source], term.window) for term in self.terms]
+        reads += [] if self.gate is None else [(sizes[self.gate], Window())]
+        spatial = [read for read in reads if read != (POINT, Window())] or reads
+        shapes = {(size, window.stride, window.output_size(size)) for size, window in spatial}
+        if len(shapes) > 1:
+            raise UnsupportedError(
+                self.name,
+                "it joins tensors of different sizes or strides",
+                "put a quantiser on each branch, and pad convolutions to keep the size",
+            )
+        height, width = shapes.pop()[2]
+        return height * self.shuffle, width * self.shuffle
+
+    def with_sources(self, swap: Callable[[Node], Node]) -> Node:
+        terms = tuple(replace(term, source=swap(term.source)) for term in self.terms)
+        return replace(self, terms=terms, gate=self.gate and swap(self.gate))
+
+    def bound(self) -> int:
+        """The largest magnitude that `Σ terms + bias` can reach."""
+        top = self.bias.astype(np.float64)
+        bottom = top.copy()
+        for term in self.terms:
+            weight = term.weight.reshape(len(top), -1).astype(np.float64)
+            positive, negative = weight.clip(min=0).sum(1), weight.clip(max=0).sum(1)
+            low, high = min(term.source.low, 0), max(term.source.high, 0)  # padding is zero
+            top += positive * high + negative * low
+            bottom += positive * low + negative * high
+        return int(max(top.max(), -bottom.min()))
+
+    def check(self) -> None:
+        """Refuses a node whose accumulator could overflow."""
+        bits = ACCUMULATOR_BITS if self.gate is None else GATED_ACCUMULATOR_BITS
+        if (bound := self.bound()) >= 1 << bits - 1:
+            raise UnsupportedError(
+                self.name,
+                f"its sum can reach {bound}, which overflows a {bits}-bit accumulator",
+                "use fewer bits for its weights or bias, or put a quantiser on each branch",
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Lookup(Node):
+    """Any function of one value. Neither side is wide."""
+
+    source: Node
+    table: np.ndarray  # 256 entries, indexed by the value modulo 256
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class MaxPool(Node):
+    """Keeps the source's range, which is not wide. Padding never wins."""
+
+    source: Node
+    window: Window
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        return self.window.output_size(sizes[self.source])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class GlobalPool(Node):
+    """Each channel's rounded mean or its maximum. Keeps the source's range, which is not wide."""
+
+    source: Node
+    kind: Literal["mean", "max"]
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        return POINT
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Equalise(Node):
+    """Histogram equalisation of up to nine uint8 channels: `round(255 · count(≤ value) / pixels)`."""
+
+    source: Node
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Transpose(Node):
+    """Makes channels of the columns, so that a 1×1 convolution sums along a row.
+
+    C×H×W becomes W×H×C, or W×C×H with `channels_to_rows`.
+    """
+
+    source: Node
+    channels_to_rows: bool
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        height, channels = sizes[self.source][0], self.source.channels
+        return (channels, height) if self.channels_to_rows else (height, channels)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Composite(Node):
+    """A node that becomes plainer ones once the frame size is known."""
+
+    def expand(self, sizes: dict[Node, Size]) -> Node:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A network from one input to one output. The host pads frames to a `multiple` of pixels."""
+
+    output: Node
+    multiple: int = 1
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every node after its sources, depth first, so that a value is made shortly before its use."""
+        order: dict[Node, None] = {}
+        stack = [self.output]
+        while stack:
+            waiting = next((source for source in stack[-1].sources if source not in order), None)
+            if waiting is None:
+                order[stack.pop()] = None
+            else:
+                stack.append(waiting)
+        return tuple(order)
+
+    @property
+    def input(self) -> Input:
+        return next(node for node in self.nodes if isinstance(node, Input))
+
+    def sizes(self, frame: Size) -> dict[Node, Size]:
+        sizes: dict[Node, Size] = {}
+        for node in self.nodes:
+            sizes[node] = frame if isinstance(node, Input) else node.size(sizes)
+            if min(sizes[node]) < 1:
+                raise UnsupportedError(node.name, "nothing is left of the frame", "use a larger frame")
+        return sizes
+
+    def macs(self, frame: Size) -> int:
+        sizes = self.sizes(frame)
+        linear = (node for node in self.nodes if isinstance(node, Linear))
+        return sum(node.macs * sizes[node][0] * sizes[node][1] // node.shuffle**2 for node in linear)
+
+    def rewritten(self, rule: Callable[[Node, Node], Node]) -> Graph:
+        """Applies `rule(original, original on rewritten sources)` to each node, sources first."""
+        new: dict[Node, Node] = {}
+        for node in self.nodes:
+            new[node] = rule(node, node.with_sources(new.__getitem__))
+        return replace(self, output=new[self.output])
+
+    def expanded(self, frame: Size) -> Graph:
+        """This graph for one frame size, with no composite node left."""
+        sizes = self.sizes(frame)
+
+        def expand(original: Node, node: Node) -> Node:
+            node = node.expand(sizes) if isinstance(node, Composite) else node
+            sizes[node] = sizes[original]
+            return node
+
+        return self.rewritten(expand)

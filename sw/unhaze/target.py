@@ -1,0 +1,47 @@
+"""What the compiler and the hardware generator must agree on about one board."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CoreConfig:
+    """The parameters of a generated core. A program runs only on the core it was compiled for."""
+
+    pixels: int  # side by side in the array; each is 9 inputs × 18 outputs
+    epilogue_pixels: int  # requantised in a cycle, nine channels each
+    banks: int  # of the scratchpad
+    scratchpad_words: int
+    weight_rows: int
+    bus_bytes: int
+    burst_beats: int
+    pipeline_pixels: int  # a clock, through the pixel pipeline
+    double_clock: bool = True
+    ultra_ram: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("epilogue_pixels", "banks", "scratchpad_words", "weight_rows", "bus_bytes"):
+            if getattr(self, name).bit_count() != 1:
+                raise ValueError(f"{name} must be a power of two")
+        if self.double_clock and self.pixels % 2:
+            raise ValueError("a double-clocked array takes an even number of pixels")
+        if self.banks < max(self.pixels + 2, 2 * self.epilogue_pixels):
+            raise ValueError("banks must be at least pixels + 2 and twice epilogue_pixels")
+
+
+@dataclass(frozen=True)
+class MemoryModel:
+    """The DRAM behind the AXI ports, as simulations and the cycle model charge for it."""
+
+    bytes_per_cycle: int  # all ports together
+    latency: int  # cycles from an address to its first data
+    burst_cycles: int = 2  # lost on a port for each burst
+    block_bytes: int = 32  # a burst pays for every block that it touches
+    outstanding: int = 8  # bursts on a port
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    clock_mhz: float  # assumed
+    core: CoreConfig
+    memory: MemoryModel
