@@ -1,0 +1,1 @@
+"""Speed, memory and size, each beside its target and baseline."""

@@ -1,0 +1,101 @@
+"""What runs a graph on frames. Back ends register under the entry-point group `unhaze.backends`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .errors import UnhazeError
+from .graph import Graph, Size
+
+MAX_SIDE = 8192
+
+
+@dataclass(frozen=True)
+class Options:
+    """A back end ignores those that mean nothing to it."""
+
+    board: str = "pynq-z2"  # a name, or the path of a description
+    design: str = "core"
+    progress: Callable[[float], None] | None = field(default=None, repr=False)  # told 0..1 of each frame
+    waveform: Path | None = None
+
+
+class Result(NamedTuple):
+    picture: np.ndarray  # height × width × 3, uint8
+    statistics: dict[str, int | float]  # such as cycles, macs, dram_bytes and mismatches
+
+
+class Backend(ABC):
+    """Callers use `run` and `stream`, which pad and crop. A back end provides `execute`."""
+
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.graph = graph
+        self.options = options
+
+    @abstractmethod
+    def execute(self, frame: np.ndarray, strength: float) -> Result:
+        """Runs one padded frame on its own."""
+
+    def execute_stream(self, frames: Iterator[np.ndarray], strength: float) -> Iterator[Result]:
+        """Gives one result for each padded frame, in order. It may read ahead and carry state along."""
+        return (self.execute(frame, strength) for frame in frames)
+
+    def close(self) -> None:  # noqa: B027
+        """Lets go of the device."""
+
+    def run(self, frame: np.ndarray, strength: float = 1.0) -> Result:
+        return self._cropped(self.execute(self._padded(frame), strength), frame.shape[:2])
+
+    def stream(self, frames: Iterable[np.ndarray], strength: float = 1.0) -> Iterator[Result]:
+        sizes: deque[Size] = deque()
+
+        def padded() -> Iterator[np.ndarray]:
+            for frame in frames:
+                sizes.append(frame.shape[:2])
+                yield self._padded(frame)
+
+        for result in self.execute_stream(padded(), strength):
+            yield self._cropped(result, sizes.popleft())
+
+    def _padded(self, frame: np.ndarray) -> np.ndarray:
+        size = frame.shape[:2]
+        height, width = padded_size(self.graph, size)
+        if (height, width) == size:
+            return np.ascontiguousarray(frame)
+        return np.pad(frame, ((0, height - size[0]), (0, width - size[1]), (0, 0)), "edge")
+
+    def _cropped(self, result: Result, size: Size) -> Result:
+        return result._replace(picture=result.picture[: size[0], : size[1]])
+
+
+def check_size(size: Size) -> None:
+    height, width = size
+    if not (1 <= height <= MAX_SIDE and 1 <= width <= MAX_SIDE):
+        raise UnhazeError(f"a frame of {width}×{height} is past the limit of 1 to {MAX_SIDE} pixels a side")
+
+
+def padded_size(graph: Graph, size: Size) -> Size:
+    """The size at which a frame is run."""
+    check_size(size)
+    return size[0] + -size[0] % graph.multiple, size[1] + -size[1] % graph.multiple
+
+
+def open_backend(name: str, graph: Graph, options: Options) -> Backend:
+    if name == "cpu":  # spares the default the search for entry points
+        from .cpu import CpuBackend
+
+        return CpuBackend(graph, options)
+
+    from importlib.metadata import entry_points
+
+    known = entry_points(group="unhaze.backends")
+    if name not in known.names:
+        raise UnhazeError(f"no back end '{name}'; choose from {', '.join(['cpu', *sorted(known.names)])}")
+    return known[name].load()(graph, options)

@@ -1,0 +1,51 @@
+"""Finds the command, and turns what goes wrong into one line.
+
+A command is a module of this package with `add_arguments(parser)` and `main(arguments)`.
+It imports heavy libraries inside `main`, so that its `--help` is quick and needs no extra.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from unhaze import __version__
+from unhaze.errors import UnhazeError
+
+from .output import complain
+
+COMMANDS = {
+    "run": "dehaze a picture, a folder, a video or a camera",
+    "eval": "score a model on pairs of hazy and clear pictures",
+    "compile": "compile a model for one board and frame size",
+    "report": "predict cycles, layer by layer",
+    "setup": "install Verilator and Yosys",
+    "doctor": "say what is installed and how to get the rest",
+}
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="unhaze", description="Takes fog out of pictures, on an FPGA or here."
+    )
+    parser.add_argument("--version", action="version", version=f"unhaze {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name in words[:1]:
+            module = import_module(f"{__package__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(main=module.main)
+    return parser.parse_args(words)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        arguments = parse(sys.argv[1:] if words is None else words)
+        return arguments.main(arguments) or 0
+    except (UnhazeError, OSError, MemoryError, ModuleNotFoundError) as error:
+        complain(error)
+        return 1
+    except KeyboardInterrupt:
+        print("unhaze: interrupted", file=sys.stderr)
+        return 130
