@@ -1,0 +1,255 @@
+"""The pixel pipeline's arithmetic: pool a frame to a grid, and correct it with the grid's coefficients.
+
+Haze is smooth, so a network runs on the grid alone and its cost hardly grows with the frame.
+Arrays here are height × width × channels, as pictures and DRAM hold them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .errors import UnhazeError, UnsupportedError
+from .graph import Graph, Input, Node, Size
+
+GRID_LIMIT = 96  # points on the long side
+GRID_MULTIPLE = 8  # so that a U-Net can halve it three times
+MIN_BLOCK = 4  # pixels a side, so that no clock's pixels end two blocks
+MIN_SIDE = GRID_MULTIPLE * MIN_BLOCK  # smaller frames are padded by repeating their last row or column
+MAX_SIDE = 8192
+
+POSITION_BITS = 20  # fraction bits of a pixel's position on the grid
+WEIGHT_BITS = 6  # of which interpolation uses these
+COEFFICIENT_BITS = 10  # fraction bits of a gain, and of an offset in units of 256 levels
+GAIN_SHIFT = 8  # puts gain · pixel on the offset's scale
+OUTPUT_SHIFT = COEFFICIENT_BITS + 2 * WEIGHT_BITS - GAIN_SHIFT
+STRENGTH_BITS = 8
+FULL_STRENGTH = 1 << STRENGTH_BITS
+IDENTITY = np.array([1 << COEFFICIENT_BITS] * 3 + [0] * 3, np.int32)
+
+STREAM_LAG = 2  # frames: one to pool, one to run the network
+SMOOTHING_BITS = 2  # each frame closes a quarter of the gap to the new coefficients
+SMOOTHING_LIMIT = 32  # the widest gap that is smoothed: eight levels of output
+
+_STRIP_VALUES = 1 << 16  # corrected at a time, so that the intermediates stay in cache
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How the rows, or the columns, of a frame fall on the grid."""
+
+    pixels: int  # after padding
+    points: int
+
+    @property
+    def step(self) -> int:
+        """From one pixel to the next, in blocks."""
+        return (self.points << POSITION_BITS) // self.pixels
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Of each pixel's centre. The whole part is its block."""
+        return np.arange(self.pixels) * self.step + self.step // 2
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Block `i` is pixels `edges[i]:edges[i + 1]`."""
+        return np.searchsorted(self.positions, np.arange(self.points + 1) << POSITION_BITS)
+
+    @cached_property
+    def taps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each pixel, the points before and after it, and the latter's weight out of 64."""
+        after, weight = np.divmod(
+            (self.positions + (1 << POSITION_BITS - 1)) >> POSITION_BITS - WEIGHT_BITS, 1 << WEIGHT_BITS
+        )
+        return np.maximum(after - 1, 0), np.minimum(after, self.points - 1), weight.astype(np.int32)
+
+
+def axes(frame: Size) -> tuple[Axis, Axis]:
+    """The rows and columns of a frame's grid: as fine as the limits allow, with blocks near to square."""
+    if max(frame) > MAX_SIDE:
+        raise UnhazeError(f"the frame is {frame[1]}×{frame[0]}, and the limit is {MAX_SIDE} pixels a side")
+    sides = [max(side, MIN_SIDE) for side in frame]
+    longest = max(sides)
+    most = min(GRID_LIMIT // GRID_MULTIPLE, longest // MIN_SIDE)
+    rows, columns = (
+        Axis(side, GRID_MULTIPLE * max(1, min((side * most + longest // 2) // longest, side // MIN_SIDE)))
+        for side in sides
+    )
+    return rows, columns
+
+
+def grid_size(frame: Size) -> Size:
+    rows, columns = axes(frame)
+    return rows.points, columns.points
+
+
+def padded(frame: np.ndarray) -> np.ndarray:
+    """The frame that the pipeline sees."""
+    below, right = (max(MIN_SIDE - side, 0) for side in frame.shape[:2])
+    return np.pad(frame, ((0, below), (0, right), (0, 0)), "edge") if below or right else frame
+
+
+def block_stats(frame: np.ndarray) -> np.ndarray:
+    """Each block's mean (ties round up), minimum and maximum: nine uint8 channels."""
+    rows, columns = axes(frame.shape[:2])
+    frame = padded(frame)
+    bands = np.split(frame, rows.edges[1:-1])
+
+    def pool(operation: np.ufunc, down: type, across: type) -> np.ndarray:
+        lines = np.stack([operation.reduce(band, dtype=down) for band in bands], axis=1)
+        blocks = np.split(lines, columns.edges[1:-1])
+        return np.stack([operation.reduce(block, dtype=across) for block in blocks], axis=1)
+
+    counts = np.outer(np.diff(rows.edges), np.diff(columns.edges))[..., None]
+    mean = (pool(np.add, np.uint16, np.int32) + counts // 2) // counts
+    extremes = [pool(operation, np.uint8, np.uint8) for operation in (np.minimum, np.maximum)]
+    return np.concatenate([mean.astype(np.uint8), *extremes], axis=2)
+
+
+def strength_code(strength: float) -> int:
+    """The integer for a strength between 0, which changes nothing, and 1."""
+    if not 0 <= strength <= 1:
+        raise UnhazeError(f"the strength must be between 0 and 1, not {strength}")
+    return round(strength * FULL_STRENGTH)
+
+
+def weakened(coefficients: np.ndarray, strength: int) -> np.ndarray:
+    return IDENTITY + ((coefficients - IDENTITY) * strength + FULL_STRENGTH // 2 >> STRENGTH_BITS)
+
+
+def correct(frame: np.ndarray, coefficients: np.ndarray, strength: int = FULL_STRENGTH) -> np.ndarray:
+    """`clip((gain >> 8) · pixel + offset + 2¹³ >> 14, 0, 255)`; shifts round down.
+
+    Gain and offset are interpolated with no rounding, so the order of the two axes is free:
+    hardware goes down first, to need no line buffer, and this goes across first, to work on whole lines.
+    """
+    height, width = frame.shape[:2]
+    rows, columns = axes((height, width))
+    points = weakened(coefficients, strength).astype(np.int32).reshape(rows.points, columns.points, 2, 3)
+    points[:, :, 1] += 1 << OUTPUT_SHIFT - 1 - 2 * WEIGHT_BITS
+    points = np.ascontiguousarray(points.transpose(0, 2, 1, 3))
+    left, right, weight = (tap[:width] for tap in columns.taps)
+    across = np.repeat(weight, 3).reshape(width, 3)
+
+    def line(row: int) -> np.ndarray:
+        first, second = points[row].take(left, axis=1), points[row].take(right, axis=1)
+        return ((first << WEIGHT_BITS) + (second - first) * across)[:, None]
+
+    result = np.empty((height, width, 3), np.uint8)
+    above, below, down = (tap[:height] for tap in rows.taps)
+    starts = np.flatnonzero(np.diff(above + below, prepend=-1))
+    strip_rows = max(1, _STRIP_VALUES // (3 * width))
+    lower = line(0)
+    for start, stop in zip(starts, [*starts[1:], height], strict=True):
+        upper, lower = lower, line(below[start])
+        base, slope = upper << WEIGHT_BITS, lower - upper
+        for top in range(start, stop, strip_rows):
+            strip = slice(top, min(top + strip_rows, stop))
+            interpolated = slope * down[strip, None, None]
+            interpolated += base
+            value, offset = interpolated
+            value >>= GAIN_SHIFT
+            value *= frame[strip]
+            value += offset
+            value >>= OUTPUT_SHIFT
+            result[strip] = value.clip(np.int32(0), np.int32(255), out=value)
+    return result
+
+
+def smoothed(previous: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Filters noise out of coefficients, but follows motion and scene cuts at once.
+
+    The result never trails `new` by more than a few levels, so cuts need no detector and leave no ghost.
+    """
+    gap = (previous.astype(np.int32) - new).clip(-SMOOTHING_LIMIT, SMOOTHING_LIMIT)
+    kept = np.abs(gap) * ((1 << SMOOTHING_BITS) - 1) >> SMOOTHING_BITS
+    return (new + np.sign(gap) * kept).astype(np.int16)
+
+
+class Stream:
+    """Stream mode: call it on each frame in turn. `network` takes block statistics to coefficients.
+
+    A frame is corrected with the coefficients of the one `STREAM_LAG` before it, so the first two
+    pass unchanged. Frames share one size.
+    """
+
+    def __init__(self, network: Callable[[np.ndarray], np.ndarray], strength: int = FULL_STRENGTH) -> None:
+        self.network = network
+        self.strength = strength
+        self._waiting: list[np.ndarray] = []
+        self._current: np.ndarray | None = None
+
+    def __call__(self, frame: np.ndarray) -> np.ndarray:
+        self._waiting.append(block_stats(frame))
+        if len(self._waiting) <= STREAM_LAG:
+            return frame.copy()
+        new = self.network(self._waiting.pop(0))
+        self._current = new if self._current is None else smoothed(self._current, new)
+        return correct(frame, self._current, self.strength)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class BlockStats(Node):
+    """`block_stats` of the frame."""
+
+    source: Node
+    channels: int = 9
+    low: int = 0
+    high: int = 255
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        return grid_size(sizes[self.source])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Correct(Node):
+    """`correct` of the frame. The coefficients are wide, on the grid: gain RGB, then offset RGB."""
+
+    source: Node
+    coefficients: Node
+    strength: int = FULL_STRENGTH
+    channels: int = 3
+    low: int = 0
+    high: int = 255
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        if sizes[self.coefficients] != grid_size(sizes[self.source]):
+            raise UnsupportedError(self.name, "its coefficients are not on the grid", "keep the grid's size")
+        return sizes[self.source]
+
+
+def inner(graph: Graph) -> Graph | None:
+    """The network between the pipeline's two halves, which is what the core runs, if there is one."""
+    halves = [node for node in graph.nodes if isinstance(node, BlockStats | Correct)]
+    if not halves:
+        return None
+    output, frame = graph.output, graph.input
+    readers = [node for node in graph.nodes if frame in node.sources]
+    if not (
+        isinstance(output, Correct) and len(halves) == 2 and readers == halves and output.source is frame
+    ):
+        raise UnsupportedError(
+            halves[-1].name,
+            "the pixel pipeline is not at the two ends of the network",
+            "let only one BlockStats and one final Correct read the frame",
+        )
+    if output.coefficients.channels != len(IDENTITY) or not output.coefficients.wide:
+        raise UnsupportedError(
+            output.coefficients.name, "coefficients are not six wide channels", "quantise them to 16 bits"
+        )
+    grid = Input(name=halves[0].name, channels=halves[0].channels, low=0, high=255)
+    network = Graph(output.coefficients, GRID_MULTIPLE)
+    return network.rewritten(lambda _, node: grid if isinstance(node, BlockStats) else node)
+
+
+def with_strength(graph: Graph, strength: float) -> Graph:
+    code = strength_code(strength)
+    if isinstance(graph.output, Correct):
+        return replace(graph, output=replace(graph.output, strength=code))
+    if code != FULL_STRENGTH:
+        raise UnhazeError("only a model on the pixel pipeline, such as 'realtime', has a strength setting")
+    return graph
