@@ -1,0 +1,139 @@
+"""Layers that Brevitas lacks, or that float32 would get wrong on a large frame.
+
+Each takes plain tensors and the `step` (power-of-two scale) of the quantiser that made them.
+Without a step it is the float layer. With one, it is differentiable in training mode, and in
+eval mode it runs the integer graph's own node, so the two cannot disagree.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .. import pixels, spectral
+from ..graph import Constant, Graph
+
+PIXEL_STEP = 2.0**-8
+COEFFICIENT_STEP = 2.0**-pixels.COEFFICIENT_BITS
+
+Step = float | Tensor
+
+
+class _Exact(torch.autograd.Function):
+    """An operator of `qonnx_io.operators`: exported as a placeholder that `export` fills in."""
+
+    @staticmethod
+    def forward(ctx: Any, operator: Any, *tensors: Tensor) -> Tensor:
+        from .. import golden
+
+        def run(index: int) -> np.ndarray:
+            sources = []
+            for tensor, step in zip(tensors, operator.steps, strict=True):
+                codes = np.rint(tensor[index].numpy(force=True) / step).astype(np.int16)
+                low, high = int(codes.min()), int(codes.max())
+                sources.append(Constant(name="input", channels=len(codes), low=low, high=high, values=codes))
+            return golden.run(Graph(operator.node(operator.kind, *sources)), sources[0].values)
+
+        codes = np.stack([run(index) for index in range(len(tensors[0]))])
+        return torch.from_numpy(codes).to(tensors[0]) * operator.step
+
+    @staticmethod
+    def symbolic(graph: Any, operator: Any, *tensors: Any) -> Any:
+        return graph.op("unhaze::Exact", *tensors, operator_s=operator.to_json())
+
+
+def _exact(kind: str, tensors: list[Tensor], steps: list[Step], step: Step, **settings: Any) -> Tensor:
+    from ..qonnx_io.operators import Operator
+
+    operator = Operator(kind, tuple(float(each) for each in steps), float(step), settings)
+    return _Exact.apply(operator, *tensors)
+
+
+def _round(x: Tensor, step: Step) -> Tensor:
+    """Rounds to the grid, and passes the gradient straight through."""
+    return x + (torch.round(x / step) * step - x).detach()
+
+
+class Equalise(nn.Module):
+    """Histogram equalisation of each channel of an image, `pixel / 256` in and out. No gradient."""
+
+    def forward(self, image: Tensor, step: Step | None = None) -> Tensor:
+        if step is not None and not self.training:
+            return _exact("Equalise", [image], [step], step)
+        codes = (image.detach() / PIXEL_STEP).round().clamp(0, 255).long().flatten(2)
+        counts = codes.new_zeros(*codes.shape[:2], 256).scatter_add_(2, codes, torch.ones_like(codes))
+        table = (counts.cumsum(2).double() * 255 / codes.shape[2]).round().to(image) * PIXEL_STEP
+        return table.gather(2, codes).view(image.shape)
+
+
+class GlobalPool(nn.Module):
+    """Each channel's mean or maximum, N×C×1×1, on the grid of its 8-bit input."""
+
+    def __init__(self, kind: Literal["mean", "max"] = "mean") -> None:
+        super().__init__()
+        self.kind = kind
+
+    def forward(self, x: Tensor, step: Step | None = None) -> Tensor:
+        if step is not None and not self.training:
+            return _exact("GlobalPool", [x], [step], step, kind=self.kind)
+        if self.kind == "max":
+            return x.amax((2, 3), keepdim=True)
+        mean = x.mean((2, 3), keepdim=True)
+        return mean if step is None else _round(mean, step)
+
+
+class SpectralFilter(nn.Module):
+    """`irfft2(filter · rfft2(x))`, with a complex filter for each channel, at first the identity.
+
+    The filter is stored at `spectral.KNOTS` and interpolated to the frame's spectrum.
+    The input is signed, of at most 8 bits. Follow the layer with a signed quantiser of `bits`
+    bits, and pass that quantiser's scale as `out_step`.
+    """
+
+    def __init__(self, channels: int, bits: int = 8) -> None:
+        super().__init__()
+        self.bits = bits
+        self.weight = nn.Parameter(torch.zeros(2, channels, *spectral.GRID))  # less the identity
+
+    def knots(self) -> Tensor:
+        return torch.stack([self.weight[0] + 1, self.weight[1]])
+
+    def forward(self, x: Tensor, step: Step | None = None, out_step: Step | None = None) -> Tensor:
+        if step is not None and out_step is not None and not self.training:
+            knots, exponent = spectral.quantise_knots(np.array(self.knots().tolist()))
+            settings = {"knots": knots.tolist(), "exponent": exponent, "bits": self.bits}
+            return _exact("SpectralFilter", [x], [step], out_step, **settings)
+        size = (x.shape[2], x.shape[3])
+        rows, columns = (
+            torch.from_numpy(weights / spectral.INTERPOLATION_ONE).to(self.weight)
+            for weights in spectral.interpolation(size)
+        )
+        response = torch.complex(*(rows @ self.knots() @ columns.T))
+        return torch.fft.irfft2(torch.fft.rfft2(x.float()) * response, size)
+
+
+class BlockStats(nn.Module):
+    """The pixel pipeline's first half: an image's mean, minimum and maximum on its grid. No gradient."""
+
+    def forward(self, image: Tensor, step: Step | None = None) -> Tensor:
+        if step is not None and not self.training:
+            return _exact("BlockStats", [image], [step], step)
+        frames = (image / PIXEL_STEP).round().clamp(0, 255).byte().permute(0, 2, 3, 1).numpy(force=True)
+        stats = np.stack([pixels.block_stats(frame) for frame in frames])
+        return torch.from_numpy(stats).permute(0, 3, 1, 2).to(image) * PIXEL_STEP
+
+
+class Correct(nn.Module):
+    """Its second half: `gain · image + offset`, from six coefficients at each point of the grid.
+
+    Quantise them to 16 bits at `COEFFICIENT_STEP`. Only the integer result is clipped to the pixels' range.
+    """
+
+    def forward(self, image: Tensor, coefficients: Tensor, step: Step | None = None) -> Tensor:
+        if step is not None and not self.training:
+            return _exact("Correct", [image, coefficients], [PIXEL_STEP, COEFFICIENT_STEP], PIXEL_STEP)
+        full = nn.functional.interpolate(coefficients, image.shape[2:], mode="bilinear", align_corners=False)
+        return torch.addcmul(full[:, 3:], full[:, :3], image)
