@@ -1,6 +1,9 @@
 """What the compiler and the hardware generator must agree on about one board."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import astuple, dataclass
+
+from . import isa
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class CoreConfig:
             raise ValueError("a double-clocked array takes an even number of pixels")
         if self.banks < max(self.pixels + 2, 2 * self.epilogue_pixels):
             raise ValueError("banks must be at least pixels + 2 and twice epilogue_pixels")
+
+    @property
+    def signature(self) -> int:
+        """What the core's register of that name reads."""
+        return zlib.crc32(repr((isa.VERSION, *astuple(self))).encode())
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,165 @@
+"""Blocks of DRAM as streams of pieces of any size: the gearbox between the bus and the pixels."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze.isa import ceil_div
+
+from . import axi
+from .bursts import BLOCK, BeatReader, BeatWriter, control_members
+from .parts import byte, log2, named, register, select
+
+
+class _Gearbox(wiring.Component):
+    """A ring of beats, which one side fills or empties a beat at a time and the other a piece at a time.
+
+    Each run is cut into pieces of the block's `piece_bytes`, of which the last may be short.
+    """
+
+    def __init__(
+        self, bus_bytes: int, burst_beats: int, piece_bytes: int, members: dict[str, wiring.Member]
+    ) -> None:
+        self.bus_bytes, self.burst_beats, self.piece_bytes = bus_bytes, burst_beats, piece_bytes
+        self.reach = ceil_div(bus_bytes - 1 + piece_bytes, bus_bytes)  # beats that a piece can touch
+        self.slots = 1 << self.reach.bit_length()
+        super().__init__(control_members() | members)
+
+        self.shift = log2(bus_bytes)
+        count_bits = log2(self.slots) + 2
+        self.beats = register(count_bits, "beats")  # moved since the block began
+        self.position = register(count_bits + self.shift, "position")  # of the next piece
+        self.size = register(5, "size")  # of that piece
+        self.ends_run = register(1, "ends_run")
+        self.ends_row = register(1, "ends_row")
+        self.ends_block = register(1, "ends_block")
+        self.pending = Signal()  # there is a next piece
+
+    def follow(self, m: Module, bus: Any, beat_moved: Any, piece_moved: Any, drained: Any) -> None:
+        """Keeps count of the pieces of a block, while `bus` moves its beats."""
+        block = register(BLOCK)
+        left, planes, rows = register(18), register(12), register(14)  # from the piece after the next
+        gap = register(self.shift + 1)  # bytes from the end of a run to the start of the next
+        advance = register(6)
+        starting = Signal()
+
+        m.d.comb += [
+            self.idle.eq(bus.idle & ~self.pending & ~starting & drained),
+            self.block.ready.eq(self.idle),
+            bus.block.valid.eq(self.block.valid & self.idle),
+            bus.block.payload.eq(self.block.payload),
+            bus.abort.eq(self.abort),
+            self.error.eq(bus.error),
+        ]
+        m.d.sync += [starting.eq(bus.block.valid), self.beats.eq(self.beats + beat_moved)]
+        with m.If(piece_moved):
+            m.d.sync += [self.position.eq(self.position + advance), self.pending.eq(~self.ends_block)]
+        with m.If(starting):
+            m.d.sync += self.pending.eq(1)
+        with m.If(starting | piece_moved):
+            ends_run = named(m, (left[5:] == 0) & (left[:5] <= block.piece_bytes))
+            ends_row = named(m, ends_run & (planes[1:] == 0))
+            m.d.sync += [
+                self.size.eq(Mux(ends_run, left, block.piece_bytes)),
+                advance.eq(Mux(ends_run, left[:5] + gap, block.piece_bytes)),
+                self.ends_run.eq(ends_run),
+                self.ends_row.eq(ends_row),
+                self.ends_block.eq(ends_row & (rows[1:] == 0)),
+                left.eq(Mux(ends_run, block.run_bytes, left - block.piece_bytes)),
+            ]
+            with m.If(ends_row):
+                m.d.sync += [planes.eq(block.planes), rows.eq(rows - 1)]
+            with m.Elif(ends_run):
+                m.d.sync += planes.eq(planes - 1)
+        with m.If(self.idle):
+            new = self.block.p
+            start = new.address[: self.shift]
+            m.d.sync += [block.eq(new), left.eq(new.run_bytes), planes.eq(new.planes), rows.eq(new.rows)]
+            m.d.sync += [self.beats.eq(0), self.position.eq(start)]
+            m.d.sync += gap.eq(start + (-(start + new.run_bytes[: self.shift]))[: self.shift])
+        with m.If(self.abort):
+            m.d.sync += [self.pending.eq(0), starting.eq(0)]
+
+
+def piece_layout(piece_bytes: int) -> data.StructLayout:
+    """Bytes of `data` past `size` mean nothing."""
+    fields = {"data": 8 * piece_bytes, "size": 5, "ends_run": 1, "ends_row": 1, "ends_block": 1}
+    return data.StructLayout(fields)
+
+
+class BlockReader(_Gearbox):
+    """Gives a piece in every cycle for which the bus has kept up. `o` is registered."""
+
+    def __init__(self, bus_bytes: int, burst_beats: int, piece_bytes: int) -> None:
+        members = {"axi": Out(axi.read_port(bus_bytes)), "o": Out(stream.Signature(piece_layout(piece_bytes)))}
+        super().__init__(bus_bytes, burst_beats, piece_bytes, members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.bus = bus = BeatReader(self.bus_bytes, self.burst_beats)
+        wiring.connect(m, bus.axi, wiring.flipped(self.axi))
+        ring = [register(8 * self.bus_bytes) for _ in range(self.slots)]
+        slot_bits = log2(self.slots)
+        slot, offset = self.position[self.shift :], self.position[: self.shift]
+        filled = named(m, (self.beats - slot)[: len(slot)])
+
+        m.d.comb += bus.o.ready.eq(filled < self.slots)
+        arrived = named(m, bus.o.valid & bus.o.ready)
+        for index, beat in enumerate(ring):
+            with m.If(arrived & (self.beats[:slot_bits] == index)):
+                m.d.sync += beat.eq(bus.o.payload)
+
+        complete = offset + self.size <= filled << self.shift
+        moved = named(m, self.pending & complete & (~self.o.valid | self.o.ready))
+        self.follow(m, bus, arrived, moved, drained=~self.o.valid)
+        window = Cat(select(m, ring[n:] + ring[:n], slot[:slot_bits]) for n in range(self.reach))
+        with m.If(~self.o.valid | self.o.ready):
+            m.d.sync += [
+                self.o.valid.eq(moved),
+                self.o.p.data.eq(window >> (offset << 3)),
+                self.o.p.size.eq(self.size),
+                self.o.p.ends_run.eq(self.ends_run),
+                self.o.p.ends_row.eq(self.ends_row),
+                self.o.p.ends_block.eq(self.ends_block),
+            ]
+        with m.If(self.abort):
+            m.d.sync += self.o.valid.eq(0)
+        return m
+
+
+class BlockWriter(_Gearbox):
+    """Takes a piece in every cycle for which the bus has kept up. `i.ready` depends on registers alone."""
+
+    def __init__(self, bus_bytes: int, burst_beats: int, piece_bytes: int) -> None:
+        members = {"axi": Out(axi.write_port(bus_bytes)), "i": In(stream.Signature(8 * piece_bytes))}
+        super().__init__(bus_bytes, burst_beats, piece_bytes, members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.bus = bus = BeatWriter(self.bus_bytes, self.burst_beats)
+        wiring.connect(m, bus.axi, wiring.flipped(self.axi))
+        ring = [[register(8) for _ in range(self.bus_bytes)] for _ in range(self.slots)]
+        slot_bits = log2(self.slots)
+        slot, offset = self.position[self.shift :], self.position[: self.shift]
+        filled = named(m, (slot - self.beats)[: len(slot)])
+
+        m.d.comb += [
+            self.i.ready.eq(self.pending & (filled <= self.slots - self.reach)),
+            bus.i.valid.eq(filled != 0),
+            bus.i.payload.eq(select(m, [Cat(beat) for beat in ring], self.beats[:slot_bits])),
+        ]
+        self.follow(m, bus, bus.i.valid & bus.i.ready, self.i.valid & self.i.ready, drained=1)
+
+        # Bytes past a piece's end are written too: a later piece replaces them, or the strobes drop them.
+        window = Signal(8 * self.bus_bytes * self.reach)
+        m.d.comb += window.eq(self.i.payload << (offset << 3))
+        parts = [window.word_select(n, 8 * self.bus_bytes) for n in range(self.reach)]
+        for index, beat in enumerate(ring):
+            distance = named(m, (index - slot)[:slot_bits])
+            part = select(m, parts, distance[: (self.reach - 1).bit_length()])
+            for lane, cell in enumerate(beat):
+                with m.If(self.i.ready & (distance < self.reach) & ((distance != 0) | (offset <= lane))):
+                    m.d.sync += cell.eq(byte(part, lane))
+        return m

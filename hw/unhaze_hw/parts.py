@@ -1,0 +1,61 @@
+"""Small pieces that the components share."""
+
+from typing import Any
+
+from amaranth import Array, Module, Signal, Value, signed, unsigned
+from amaranth.lib import data
+
+from unhaze.bitfields import Layout
+from unhaze.isa import LANES
+
+WORD_BITS = 8 * LANES
+
+
+def struct(layout: Layout) -> data.StructLayout:
+    return data.StructLayout({f.name: (signed if f.signed else unsigned)(f.bits) for f in layout.fields})
+
+
+def register(shape: Any, name: str = "held") -> Any:
+    """A register with no reset, which tools can fold into a DSP, a RAM or a shift register."""
+    return Signal(shape, reset_less=True, name=name)
+
+
+def delayed(m: Module, value: Any, cycles: int = 1, domain: str = "sync") -> Any:
+    """`value`, `cycles` later, through registers with no reset."""
+    for _ in range(cycles):
+        stage = register(value.shape(), "stage")
+        m.d[domain] += stage.eq(value)
+        value = stage
+    return value
+
+
+def delayed_flag(m: Module, flag: Any, cycles: int = 1) -> Any:
+    """Like `delayed`, but a reset clears it: for the marks that say what is in a pipeline."""
+    if cycles == 0:
+        return flag
+    line = Signal(cycles)
+    m.d.sync += line.eq(line << 1 | flag)
+    return line[-1]
+
+
+def select(m: Module, options: list[Any], index: Any) -> Signal:
+    """`options[index]`, as one signal however often it is read."""
+    chosen = Signal(Value.cast(options[0]).shape())
+    padding = options[-1:] * ((1 << len(index)) - len(options))
+    m.d.comb += chosen.eq(Array(options + padding)[index])
+    return chosen
+
+
+def named(m: Module, value: Any) -> Signal:
+    """Amaranth builds an expression again for each use; a signal is built once."""
+    signal = Signal(value.shape(), name="term")
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def byte(word: Any, index: int) -> Any:
+    return word[8 * index : 8 * index + 8]
+
+
+def log2(power_of_two: int) -> int:
+    return power_of_two.bit_length() - 1
