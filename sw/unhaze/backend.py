@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from . import pixels
 from .errors import UnhazeError
 from .graph import Graph, Size
-
-MAX_SIDE = 8192
+from .pixels import MAX_SIDE
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Options:
 
 
 class Result(NamedTuple):
-    picture: np.ndarray  # height × width × 3, uint8
+    picture: np.ndarray  # height × width × channels, uint8
     statistics: dict[str, int | float]  # such as cycles, macs, dram_bytes and mismatches
 
 
@@ -51,18 +52,24 @@ class Backend(ABC):
         """Lets go of the device."""
 
     def run(self, frame: np.ndarray, strength: float = 1.0) -> Result:
+        pixels.with_strength(self.graph, strength)  # refuses one that this graph cannot take
         return self._cropped(self.execute(self._padded(frame), strength), frame.shape[:2])
 
     def stream(self, frames: Iterable[np.ndarray], strength: float = 1.0) -> Iterator[Result]:
-        sizes: deque[Size] = deque()
+        """Frames of one size. A grid model runs in stream mode, so its first frames pass unchanged."""
+        pixels.with_strength(self.graph, strength)
+        frames = iter(frames)
+        if (first := next(frames, None)) is None:
+            return
 
         def padded() -> Iterator[np.ndarray]:
-            for frame in frames:
-                sizes.append(frame.shape[:2])
+            for frame in chain([first], frames):
+                if frame.shape != first.shape:
+                    raise UnhazeError("the frames of a video must all have one size")
                 yield self._padded(frame)
 
         for result in self.execute_stream(padded(), strength):
-            yield self._cropped(result, sizes.popleft())
+            yield self._cropped(result, first.shape[:2])
 
     def _padded(self, frame: np.ndarray) -> np.ndarray:
         size = frame.shape[:2]
@@ -72,7 +79,10 @@ class Backend(ABC):
         return np.pad(frame, ((0, height - size[0]), (0, width - size[1]), (0, 0)), "edge")
 
     def _cropped(self, result: Result, size: Size) -> Result:
-        return result._replace(picture=result.picture[: size[0], : size[1]])
+        """In proportion, since a user's network may enlarge its frame."""
+        sides = zip(size, padded_size(self.graph, size), result.picture.shape, strict=False)
+        height, width = (math.ceil(side * made / padded) for side, padded, made in sides)
+        return result._replace(picture=result.picture[:height, :width])
 
 
 def check_size(size: Size) -> None:

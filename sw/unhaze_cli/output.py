@@ -1,7 +1,9 @@
 """Results go to stdout; progress and errors go to stderr."""
 
+import json
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 
 from .extras import remedy
 
@@ -27,3 +29,28 @@ def complain(error: BaseException) -> None:
     else:
         message = str(error)
     print("unhaze:", " ".join(message.splitlines()), file=sys.stderr)
+
+
+def print_json(values: Mapping[str, object]) -> None:
+    print(json.dumps(values, allow_nan=False))
+
+
+class Progress:
+    """One line on stderr: redrawn on a terminal, and repeated now and then in a log."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._interval = 0.1 if self._terminal else 20
+        self._due = time.monotonic() + self._interval
+
+    def show(self, text: str) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + self._interval
+            print(f"{text}\x1b[K\r" if self._terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
+
+    def simulating(self, fraction: float) -> None:
+        self.show(f"simulating: {fraction:.0%}")
+
+    def clear(self) -> None:
+        if self._terminal:
+            print("\x1b[K", end="", file=sys.stderr, flush=True)

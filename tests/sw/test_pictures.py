@@ -1,0 +1,206 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageCms
+
+from unhaze import pictures
+from unhaze.errors import UnhazeError
+from unhaze.pictures import Picture
+
+RGB = np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)
+ALPHA = np.random.default_rng(1).integers(0, 256, (9, 14), np.uint8)
+GREY = RGB[..., 0]
+GREY_TWIN = np.dstack([GREY] * 3)
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+def deep(pixels):
+    return pixels.astype(np.uint16) * 257
+
+
+def png(width, height, colour_type, rows):
+    """A 16-bit PNG, which Pillow cannot write in colour."""
+    header = struct.pack(">IIBBBBB", width, height, 16, colour_type, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in rows))
+    chunks = (b"IHDR" + header, b"IDAT" + data, b"IEND")
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def encoded(image, kind, **options):
+    data = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(data, kind, **options)
+    return data.getvalue()
+
+
+def tiff(pixels, **options):
+    data = io.BytesIO()
+    tifffile.imwrite(data, pixels, **options)
+    return data.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data):
+        (path := tmp_path / "Brouillard à l'aube.PIC").write_bytes(data)
+        return pictures.read(path)
+
+    return read
+
+
+PLANES = {"photometric": "rgb", "planarconfig": "separate"}
+TWINS = {
+    "rgba": (encoded(np.dstack([RGB, ALPHA]), "PNG"), RGB, ALPHA),
+    "grey": (encoded(GREY, "PNG"), GREY_TWIN, None),
+    "grey alpha": (encoded(np.dstack([GREY, ALPHA]), "PNG"), GREY_TWIN, ALPHA),
+    "bilevel": (encoded(GREY > 127, "PNG"), (GREY_TWIN > 127) * 255, None),
+    "webp": (encoded(np.dstack([RGB, ALPHA]), "WEBP", lossless=True, exact=True), RGB, ALPHA),
+    "bmp": (encoded(RGB, "BMP"), RGB, None),
+    "png 16 rgb": (png(14, 9, 2, deep(RGB)), RGB, None),
+    "png 16 rgba": (png(14, 9, 6, deep(np.dstack([RGB, ALPHA]))), RGB, ALPHA),
+    "png 16 grey": (png(14, 9, 0, deep(GREY)), GREY_TWIN, None),
+    "png 16 grey alpha": (png(14, 9, 4, deep(np.dstack([GREY, ALPHA]))), GREY_TWIN, ALPHA),
+    "png 16 dark": (png(14, 9, 0, GREY), GREY_TWIN * 0, None),
+    "pgm 16": (b"P5 14 9 65535\n" + deep(GREY).astype(">u2").tobytes(), GREY_TWIN, None),
+    "tiff 16 rgb": (tiff(deep(RGB)), RGB, None),
+    "tiff 16 big-endian": (tiff(deep(RGB), byteorder=">"), RGB, None),
+    "tiff 16 deflated": (tiff(deep(RGB), compression="zlib", predictor=True), RGB, None),
+    "tiff 16 tiled": (tiff(deep(RGB), tile=(16, 16)), RGB, None),
+    "tiff 16 rgba": (tiff(deep(np.dstack([RGB, ALPHA]))), RGB, ALPHA),
+    "tiff 16 planes": (tiff(deep(RGB).transpose(2, 0, 1), **PLANES), RGB, None),
+    "tiff 8 planes": (tiff(RGB.transpose(2, 0, 1), **PLANES), RGB, None),
+    "tiff 16 grey": (tiff(deep(GREY)), GREY_TWIN, None),
+    "tiff 16 grey big-endian": (tiff(deep(GREY), byteorder=">"), GREY_TWIN, None),
+    "tiff 16 inverted": (tiff(~deep(GREY), photometric="miniswhite"), GREY_TWIN, None),
+    "tiff float": (tiff((GREY / 255).astype(np.float32)), GREY_TWIN, None),
+    "tiff cmyk": (encoded(Image.fromarray(RGB).convert("CMYK"), "TIFF"), RGB, None),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_a_file_reads_as_its_rgb_twin(name, read):
+    data, rgb, alpha = TWINS[name]
+    picture = read(data)
+    assert picture.rgb.dtype == np.uint8
+    np.testing.assert_array_equal(picture.rgb, rgb)
+    np.testing.assert_array_equal(picture.alpha, alpha)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "GIF"])
+def test_a_palette_keeps_its_colours_and_transparency(kind, read):
+    indices = GREY % 4
+    colours = RGB[0, :4]
+    image = Image.fromarray(indices)
+    image.putpalette(colours.tobytes())
+    assert read(encoded(image, kind)).alpha is None
+    picture = read(encoded(image, kind, transparency=2))
+    np.testing.assert_array_equal(picture.rgb, colours[indices])
+    np.testing.assert_array_equal(picture.alpha, (indices != 2) * 255)
+
+
+@pytest.mark.parametrize(("mode", "progressive"), [("CMYK", False), ("RGB", True)])
+def test_unusual_jpegs_keep_their_colours(mode, progressive, read):
+    image = Image.fromarray(RGB).convert(mode)
+    picture = read(encoded(image, "JPEG", quality=100, subsampling=0, progressive=progressive))
+    assert np.abs(picture.rgb - RGB.astype(int)).max() <= 4
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "JPEG"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
+def test_exif_turns_a_picture_upright_once(kind, orientation, turns, read):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = read(encoded(RGB, kind)).rgb
+    np.testing.assert_array_equal(read(encoded(RGB, kind, exif=exif)).rgb, np.rot90(stored, turns))
+
+
+@pytest.mark.parametrize("suffix", [".PNG", ".tif", ".webp"])
+def test_writing_keeps_pixels_alpha_and_profile(suffix, tmp_path):
+    pictures.write(path := tmp_path / f"new/out{suffix}", Picture(RGB, ALPHA, PROFILE))
+    picture = pictures.read(path)
+    np.testing.assert_array_equal(picture.to_array(), np.dstack([RGB, ALPHA]))
+    assert picture.profile == PROFILE
+
+
+def test_a_jpeg_keeps_the_profile_but_refuses_transparency(tmp_path):
+    pictures.write(tmp_path / "opaque.jpg", Picture(RGB, np.full_like(ALPHA, 255), PROFILE))
+    assert pictures.read(tmp_path / "opaque.jpg").profile == PROFILE
+    with pytest.raises(UnhazeError, match="would lose the transparency"):
+        pictures.write(tmp_path / "sheer.jpg", Picture(RGB, ALPHA))
+    assert not (tmp_path / "sheer.jpg").exists()
+
+
+def test_a_grey_profile_is_applied_because_rgb_cannot_carry_it(read):
+    white = PROFILE[68:80]
+    header = PROFILE[4:16] + b"GRAY" + PROFILE[20:128]
+    table = struct.pack(">I4sII4sII", 2, b"wtpt", 156, 20, b"kTRC", 176, 12)
+    body = header + table + b"XYZ \0\0\0\0" + white + b"curv" + bytes(8)  # an empty curve is linear light
+    linear = struct.pack(">I", len(body) + 4) + body
+    picture = read(encoded(np.full((2, 2), 55, np.uint8), "PNG", icc_profile=linear))
+    assert picture.profile is None
+    assert np.abs(picture.rgb - 128.0).max() <= 1
+
+
+def flipped(data, index):
+    return data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :]
+
+
+FRAMES = {"save_all": True, "append_images": [Image.fromarray(~RGB)]}
+BAD = {
+    "empty": (b"", "is empty"),
+    "text": (b"fog, mostly\n", "not an intact PNG"),
+    "postscript": (encoded(RGB, "EPS"), "not an intact PNG"),
+    "short png": (encoded(RGB, "PNG")[:200], "truncated"),
+    "short jpeg": (encoded(RGB, "JPEG")[:-40], "truncated"),
+    "short tiff": (tiff(RGB, compression="zlib")[:-40], "truncated"),
+    "bad checksum": (flipped(encoded(RGB, "PNG"), -14), "damaged"),
+    "wide header": (png(8193, 1, 2, []), "limit of"),
+    "vast header": (png(10**5, 10**5, 2, []), "limit of"),
+    "animation": (encoded(RGB, "GIF", **FRAMES), "several pictures"),
+    "pages": (encoded(RGB, "TIFF", **FRAMES), "several pictures"),
+    "unscaled floats": (tiff(GREY.astype(np.float32)), "scale of float32"),
+    "32 bits": (tiff(GREY.astype(np.int32)), "scale of int32"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_file_is_named_with_the_cause(name, read, capfd):
+    data, cause = BAD[name]
+    with pytest.raises(UnhazeError, match=f"aube.PIC: .*{cause}"):
+        read(data)
+    assert capfd.readouterr().err == ""
+
+
+def test_a_phone_photo_with_a_second_image_reads_as_the_first(read):
+    assert (read(encoded(RGB, "MPO", **FRAMES)).rgb == read(encoded(RGB, "JPEG")).rgb).all()
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.sampled_from(sorted(TWINS)), st.floats(0, 1, exclude_max=True))
+def test_a_cut_file_is_refused_or_still_whole(tmp_path_factory, name, fraction):
+    data, rgb, _ = TWINS[name]
+    (path := tmp_path_factory.getbasetemp() / "cut").write_bytes(data[: int(len(data) * fraction)])
+    try:
+        picture = pictures.read(path)
+    except UnhazeError:
+        return
+    np.testing.assert_array_equal(picture.rgb, rgb)
+
+
+@pytest.mark.parametrize("array", [RGB, deep(RGB), RGB / 255, (RGB / 255).astype(np.float32)])
+def test_arrays_are_scaled_by_their_type(array):
+    np.testing.assert_array_equal(pictures.from_array(array).rgb, RGB)
+
+
+@pytest.mark.parametrize(
+    "array", [RGB.transpose(2, 0, 1), RGB[None], RGB[:0], RGB.astype(int), RGB * 1.0, RGB * np.nan]
+)
+def test_an_ambiguous_array_is_refused(array):
+    with pytest.raises(UnhazeError):
+        pictures.from_array(array)
