@@ -1,0 +1,40 @@
+"""The networks by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, get_type_hints
+
+import msgspec
+
+from ..errors import UnhazeError
+from .g2d import G2d
+from .layers import Network
+from .realtime import Realtime
+from .temhrm import TemHrm
+
+NETWORKS: dict[str, partial[Network]] = {
+    "realtime": partial(Realtime),
+    "temhrm": partial(TemHrm),
+    "temhrm-1m": partial(TemHrm, width=126),
+    "g2d": partial(G2d),
+    "g2d-plus": partial(G2d, depth=4),
+}
+
+
+def build(name: str, options: Mapping[str, Any] | None = None) -> Network:
+    """A float network with random weights. Options are the arguments of its class."""
+    if name not in NETWORKS:
+        raise UnhazeError(f"there is no network '{name}'; choose one of {', '.join(NETWORKS)}")
+    constructor: Callable[..., Any] = NETWORKS[name].func.__init__  # type: ignore[misc]
+    types = get_type_hints(constructor, include_extras=True)
+    types.pop("return", None)
+    for option, value in (options or {}).items():
+        if option not in types:
+            raise UnhazeError(f"{name} has no option '{option}'; it has {', '.join(types) or 'none'}")
+        try:
+            msgspec.convert(value, types[option])
+        except msgspec.ValidationError as error:
+            raise UnhazeError(f"{name} cannot take {option} = {value!r}: {error}") from error
+    return NETWORKS[name](**options or {})

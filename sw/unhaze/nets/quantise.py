@@ -1,0 +1,175 @@
+"""Float network → calibration → Brevitas network, within the limits that the core runs at full speed.
+
+All scales are powers of two, and stay fixed once calibrated.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .layers import Convolutions, Network, Normalised, Quantiser, Stepped
+
+# By module name: the log2 of a quantiser's step, of the input step of a convolution or `Stepped` layer,
+# and of the step of each accumulator of a `Convolutions`.
+Exponents = dict[str, Tensor]
+
+WEIGHT_LIMIT = 127
+GROUP, GROUP_LIMIT = 9, 511  # two products share a DSP while each nine weights sum to no more than this
+SUM_LIMIT = 2**23  # half of what float32 holds exactly; the other half is for a residual
+GATED_SUM_LIMIT = 2**16  # leaves eight bits for the gate
+FINEST_WEIGHT_EXPONENT = -13
+_SAMPLES = 1 << 15  # of each tensor in each calibration batch
+
+
+def _named(network: nn.Module, kind: Any) -> Iterator[tuple[str, Any]]:
+    return ((name, module) for name, module in network.named_modules() if isinstance(module, kind))
+
+
+def fold_batch_norms(network: nn.Module) -> None:
+    for _, module in list(_named(network, Normalised)):
+        if isinstance(module.norm, nn.BatchNorm2d):
+            module.fold()
+
+
+def _by_output(convolution: Any, tensor: Tensor) -> Tensor:
+    return tensor.transpose(0, 1) if convolution.transposed else tensor
+
+
+def _loads(sums: Convolutions, input_steps: list[float]) -> tuple[list[Tensor], Tensor]:
+    """The least accumulator steps that keep each group of weights, and each whole sum, within its limit.
+
+    The limits leave room for every weight to round away from zero.
+    """
+    groups, total, count = [], sums.bias.abs(), 1
+    input_limit = 128 if sums.gated else 255
+    for convolution, step in zip(sums, input_steps, strict=True):
+        weight = _by_output(convolution, convolution.weight).abs() * step
+        padded = F.pad(weight, (0, 0, 0, 0, 0, -weight.shape[1] % GROUP))
+        groups.append(padded.unflatten(1, (-1, GROUP)).sum(2) / (GROUP_LIMIT - GROUP / 2))
+        total, count = total + weight.sum((1, 2, 3)) * input_limit, count + weight[0].numel()
+    return groups, total / ((GATED_SUM_LIMIT if sums.gated else SUM_LIMIT) - count * input_limit / 2)
+
+
+def _accumulator_exponents(sums: Convolutions, input_steps: list[float]) -> Tensor:
+    groups, least = _loads(sums, input_steps)
+    for convolution, group, step in zip(sums, groups, input_steps, strict=True):
+        largest = _by_output(convolution, convolution.weight).abs().amax((1, 2, 3)) * step / WEIGHT_LIMIT
+        least = least.maximum(largest).maximum(group.amax((1, 2, 3)))
+    return least.clamp(min=max(input_steps) * 2.0**FINEST_WEIGHT_EXPONENT).log2().ceil()
+
+
+def _best_exponent(quantiser: Quantiser, values: Tensor) -> int:
+    """The step with the least squared error, from rounding and clipping together."""
+    high = 2 ** (quantiser.bits - quantiser.signed) - 1
+    low = -high - 1 if quantiser.signed else 0
+    widest = math.ceil(math.log2(max(float(values.abs().max()), 2**-8) / high))
+
+    def error(exponent: int) -> float:
+        return float(
+            ((values * 2.0**-exponent).round().clamp(low, high) * 2.0**exponent - values).square().sum()
+        )
+
+    return min(range(widest, widest - 4, -1), key=error)
+
+
+def _hooked(network: Network, frames: Iterable[Tensor], hooks: dict[Any, Callable[..., Any]]) -> None:
+    """Runs the network, with `hook(name, input)` standing in for the input of each module of its kind."""
+    with ExitStack() as stack:
+        for kind, hook in hooks.items():
+            for name, module in _named(network, kind):
+                call = module.register_forward_pre_hook(lambda _, x, name=name, hook=hook: hook(name, x[0]))
+                stack.callback(call.remove)
+        for frame in frames:
+            network(frame)
+
+
+@torch.no_grad()
+def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
+    """Folds a float network's batch norms, and picks every scale from its activations on `frames`."""
+    fold_batch_norms(network.eval())
+    quantisers = dict(_named(network, Quantiser))
+    samples: dict[str, list[Tensor]] = defaultdict(list)
+
+    def record(name: str, x: Tensor) -> None:
+        stride = x.numel() // _SAMPLES * 6 + 1 if x.numel() > 6 * _SAMPLES else 1
+        samples[name].append(x.flatten()[::stride].clone())
+
+    _hooked(network, frames, {Quantiser: record})
+    found: dict[str, Any] = {}
+    for name, values in samples.items():
+        fixed = quantisers[name].exponent
+        found[name] = _best_exponent(quantisers[name], torch.cat(values)) if fixed is None else fixed
+
+    # If each quantiser puts out one step everywhere, pooled or joined tensors still show whose they are.
+    def one_step(name: str, x: Tensor) -> Tensor:
+        return torch.full_like(x, 2.0 ** found[name])
+
+    def note_step(name: str, x: Tensor) -> None:
+        found[name] = round(math.log2(x.min()))
+
+    probe = torch.zeros(1, 3, 32, 32, device=next(network.parameters()).device)
+    _hooked(network, [probe], {Quantiser: one_step, (nn.Conv2d, nn.ConvTranspose2d, Stepped): note_step})
+    for name, sums in _named(network, Convolutions):
+        if f"{name}.0" in found:  # a head that serves only a loss stays in float
+            found[name] = _accumulator_exponents(sums, _input_steps(name, sums, found))
+    return {name: torch.as_tensor(exponent).to("cpu", torch.int8) for name, exponent in found.items()}
+
+
+def _input_steps(name: str, sums: Convolutions, exponents: Exponents) -> list[float]:
+    return [2.0 ** int(exponents[f"{name}.{index}"]) for index in range(len(sums))]
+
+
+def weight_steps(network: nn.Module, exponents: Exponents) -> dict[str, Tensor]:
+    """The step of each quantised weight, by its name in the state dictionary, shaped to broadcast."""
+    steps = {}
+    for name, sums in _named(network, Convolutions):
+        if name in exponents:
+            accumulator = (2.0 ** exponents[name].float()).view(-1, 1, 1, 1)
+            for index, step in enumerate(_input_steps(name, sums, exponents)):
+                steps[f"{name}.{index}.weight"] = _by_output(sums[index], accumulator / step).contiguous()
+    return steps
+
+
+def quantise(network: Network, exponents: Exponents) -> None:
+    """Puts Brevitas's convolutions and quantisers into a float network."""
+    from . import fixed_point  # Brevitas takes seconds to import, and float networks do without it
+
+    fold_batch_norms(network)
+    device = next(network.parameters()).device
+    steps = weight_steps(network, exponents)
+    for name, sums in list(_named(network, Convolutions)):
+        if name in exponents:
+            bias_step = 2.0 ** exponents[name].float()
+            for index, part in enumerate(list(sums)):
+                sums[index] = fixed_point.convolution(part, steps[f"{name}.{index}.weight"], bias_step)
+    for name, quantiser in list(_named(network, Quantiser)):
+        quantiser.rounding = fixed_point.activation(
+            quantiser.bits, quantiser.signed, 2.0 ** int(exponents[name])
+        )
+    for name, stepped in _named(network, Stepped):
+        names = [name] if stepped.quantiser is None else [name, f"{name}.quantiser"]
+        stepped.steps = tuple(2.0 ** int(exponents[each]) for each in names)
+    network.to(device).train(network.training)
+
+
+@torch.no_grad()
+def constrain(network: Network, exponents: Exponents) -> None:
+    """Shrinks the weights that training has pushed past a limit."""
+    for name, sums in _named(network, Convolutions):
+        if name in exponents:
+            step = 2.0 ** exponents[name].to(sums.bias)
+            groups, total = _loads(sums, _input_steps(name, sums, exponents))
+            whole = (step / total).clamp(max=1)
+            sums.bias.mul_(whole)
+            for convolution, group in zip(sums, groups, strict=True):
+                weight = _by_output(convolution, convolution.weight)
+                shrink = (step.view(-1, 1, 1, 1) / group).minimum(whole.view(-1, 1, 1, 1))
+                weight.mul_(shrink.repeat_interleave(GROUP, 1)[:, : weight.shape[1]])

@@ -1,0 +1,1 @@
+"""Training: recipes, haze synthesis, losses and the trainer."""

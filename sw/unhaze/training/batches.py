@@ -1,0 +1,104 @@
+"""Turns scenes into the tensors of one training step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from .. import dark_channel, pixels
+from ..errors import UnhazeError
+from .haze import Scene, resized
+from .recipe import Stage
+from .scenes import Mixture
+
+Batch = dict[str, Tensor]
+
+
+def as_tensor(pictures: np.ndarray) -> Tensor:
+    """N×H×W×C as N×C×H×W, still channels-last in memory. Pixels become `code / 256`."""
+    tensor = torch.from_numpy(pictures).permute(0, 3, 1, 2)
+    return tensor * 2.0**-8 if tensor.dtype == torch.uint8 else tensor
+
+
+def _on_grid(scene: Scene, phase: np.ndarray) -> dict[str, np.ndarray]:
+    """The grid's statistics, and of each block the one pixel at `phase`: a cheap, unbiased sample."""
+    grid = pixels.grid_size(scene.hazy.shape[:2])
+    block = np.array(scene.hazy.shape[:2]) // grid
+    kernel = np.ones(block, np.uint8)
+    mean = cv2.resize(scene.hazy, grid[::-1], interpolation=cv2.INTER_AREA)
+    extremes = (
+        operation(scene.hazy, kernel, anchor=(0, 0))[:: block[0], :: block[1]]
+        for operation in (cv2.erode, cv2.dilate)
+    )
+    top, left = (phase * block).astype(int)
+    sample = np.s_[top :: block[0], left :: block[1]]
+    depth = np.zeros(grid, np.float32) if scene.depth is None else resized(scene.depth, grid)
+    airlight = np.zeros(3) if scene.airlight is None else scene.airlight
+    return {
+        "grid": np.concatenate([mean, *extremes], 2),
+        "hazy": scene.hazy[sample],
+        "clear": scene.clear[sample],
+        "offset": np.float32([[(np.array([top, left]) + 0.5) / block - 0.5]]),
+        "depth": depth[..., None],
+        "airlight": np.float32([[airlight * 255 / 256]]),
+        "known": np.float32([[[scene.depth is not None, scene.airlight is not None]]]),
+    }
+
+
+def _equalised(picture: np.ndarray, window: Any) -> np.ndarray:
+    """A window of the picture, equalised by the histogram of the whole."""
+    counts = np.stack([cv2.calcHist([picture], [channel], None, [256], [0, 256]) for channel in range(3)], -1)
+    cumulative = counts.reshape(256, 1, 3).astype(np.float64).cumsum(0)
+    return cv2.LUT(picture[window], np.rint(255 * cumulative / cumulative[-1]).astype(np.uint8))
+
+
+def _cropped(scene: Scene, random: Generator, stage: Stage, equalise: bool) -> dict[str, np.ndarray]:
+    """What depends on the whole picture is worked out before the crop, as it will be in use."""
+    size = scene.hazy.shape[:2]
+    window: Any = np.s_[:]
+    if stage.crop is not None:
+        if min(size) < stage.crop:
+            raise UnhazeError(f"a scene of {size[1]}×{size[0]} is too small for crops of {stage.crop} pixels")
+        top, left = random.integers(np.array(size) - stage.crop + 1)
+        window = np.s_[top : top + stage.crop, left : left + stage.crop]
+    sample = {"hazy": scene.hazy[window], "clear": scene.clear[window]}
+    if stage.loss == "transmission":
+        sample["transmission"] = dark_channel.transmission(scene.hazy)[window][..., None]
+    elif equalise:
+        sample["equalised"] = _equalised(scene.hazy, window)
+    return sample
+
+
+class Batches(torch.utils.data.Dataset):
+    """A stage's batches by step. Each process takes its share of the same scenes, however many there are."""
+
+    def __init__(self, mixture: Mixture, stage: Stage, seed: tuple[int, ...], share: range, equalise: bool):
+        self.mixture, self.stage, self.seed, self.share, self.equalise = mixture, stage, seed, share, equalise
+
+    def __len__(self) -> int:
+        return self.stage.steps
+
+    def scenes(self, step: int) -> list[tuple[Scene, Generator]]:
+        stage = self.stage
+        size = stage.sizes[step % len(stage.sizes)][::-1] if stage.sizes else None
+        start = np.random.default_rng([*self.seed, step, stage.batch]).random()
+        randoms = {index: np.random.default_rng([*self.seed, step, index]) for index in self.share}
+        return [
+            (self.mixture.draw(random, size, (index + start) / stage.batch), random)
+            for index, random in randoms.items()
+        ]
+
+    def __getitem__(self, step: int) -> Batch:
+        if self.stage.loss == "grid":
+            phase = np.random.default_rng([*self.seed, step, self.stage.batch + 1]).random(2)
+            samples = [_on_grid(scene, phase) for scene, _ in self.scenes(step)]
+        else:
+            samples = [
+                _cropped(scene, random, self.stage, self.equalise) for scene, random in self.scenes(step)
+            ]
+        return {name: as_tensor(np.stack([sample[name] for sample in samples])) for name in samples[0]}

@@ -1,0 +1,157 @@
+"""Makes hazy pictures from clear ones, and varies real pairs. Pictures are H×W×3 uint8."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from ..graph import Size
+
+_NOISE_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A training pair. The haze's optical depth (−log t) and airlight are known where it was made here."""
+
+    hazy: np.ndarray
+    clear: np.ndarray
+    depth: np.ndarray | None = None
+    airlight: np.ndarray | None = None
+
+
+def resized(picture: np.ndarray, size: Size) -> np.ndarray:
+    """Point samples, not averages, so that a small picture keeps the darkest values of the large one."""
+    return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def _clouds(random: Generator, size: Size, cells: int) -> np.ndarray:
+    """Smooth noise of about unit variance, with `cells` features across and finer ones on top."""
+    fine = 4 * cells
+    noise = random.standard_normal((fine, fine), np.float32) * 0.2
+    for side, amplitude in ((cells, 1.0), (2 * cells, 0.45)):
+        layer = random.standard_normal((side, side), np.float32) * amplitude
+        noise += cv2.resize(layer, (fine, fine), interpolation=cv2.INTER_CUBIC)
+    return resized(noise, size)
+
+
+def _toned(picture: np.ndarray, gain: np.ndarray | float, gamma: float = 1.0) -> np.ndarray:
+    table = (np.linspace(0, 1, 256)[:, None, None] ** gamma * 255 * gain * np.ones(3)).round()
+    return cv2.LUT(picture, table.clip(0, 255).astype(np.uint8))
+
+
+def _tint(random: Generator, amount: float) -> np.ndarray:
+    """Colour gains, mostly along the axis from warm to blue, as daylight varies."""
+    return np.exp(amount * (random.normal() * np.array([-1, 0, 1]) + 0.35 * random.normal(size=3)))
+
+
+def _blend(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return cv2.blendLinear(first, second, share, 1 - share)
+
+
+def _flat(colour: np.ndarray, size: Size) -> np.ndarray:
+    line = np.tile((colour * 255).round().clip(0, 255).astype(np.uint8), (1, size[1], 1))
+    return np.repeat(line, size[0], 0)
+
+
+def veiled(clear: np.ndarray, depth: np.ndarray, airlight: np.ndarray) -> Scene:
+    """The atmospheric scattering model: hazy = clear · t + airlight · (1 − t), with t = exp(−depth)."""
+    return Scene(_blend(clear, _flat(airlight, depth.shape), np.exp(-depth)), clear, depth, airlight)
+
+
+def haze_free(random: Generator, clear: np.ndarray) -> Scene:
+    """A picture to be left alone. Some are taken at night, and a few are blank."""
+    kind = random.random()
+    if kind < 0.12:
+        clear = _toned(clear, random.uniform(0.1, 0.9) * _tint(random, 0.1), random.uniform(1, 3))
+    elif kind < 0.16:
+        clear = _flat(random.uniform(-0.3, 1.3) * _tint(random, 0.02), clear.shape[:2])
+    return Scene(clear, clear, np.zeros(clear.shape[:2], np.float32))
+
+
+def indoor(random: Generator, clear: np.ndarray, distance: np.ndarray) -> Scene:
+    """Haze over true distances, scaled to at most 1, in and around the ranges of RESIDE's indoor sets."""
+    clear = _toned(clear, random.uniform(0.95, 1.08) * _tint(random, 0.025), np.exp(random.normal(0, 0.06)))
+    if random.random() < 0.06:
+        return haze_free(random, clear)
+    airlight = np.ones(3) if random.random() < 0.7 else random.uniform(0.7, 1) * _tint(random, 0.015)
+    return veiled(clear, distance * np.float32(random.uniform(0.5, 1.6)), airlight.clip(0, 1))
+
+
+def _with_sky(random: Generator, clear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Paints a sky above a skyline of hills or buildings. Also returns where it is, as 0..1."""
+    height, width = size = clear.shape[:2]
+    outline = random.standard_normal((1, random.integers(3, 24)), np.float32)
+    style = cv2.INTER_NEAREST if random.random() < 0.6 else cv2.INTER_CUBIC
+    skyline = cv2.resize(outline, (width, 1), interpolation=style) * random.uniform(0.02, 0.14)
+    skyline += random.uniform(0.1, 0.55) + _clouds(random, (1, width), 12) * random.uniform(0, 0.02)
+    mask = (skyline * height - np.arange(height, dtype=np.float32)[:, None]).clip(0, 1)
+    blue = max(0, random.uniform(-0.5, 1)) * np.array([0.55, 0.3, 0.0])
+    horizon = random.uniform(0.65, 1.05) * _tint(random, 0.02) * (1 - random.uniform(0, 0.5) * blue)
+    zenith = horizon * random.uniform(0.85, 1.05) * (1 - blue)
+    coarse = np.linspace(zenith, 2 * horizon - zenith, 24)[:, None]
+    cover = (_clouds(random, (24, 24), 5)[..., None] * random.uniform(-0.5, 0.6)).clip(0, 1)
+    coarse = coarse + cover * (random.uniform(0.7, 1) - coarse) * (random.random() < 0.5)
+    sky = resized((coarse * 255).clip(0, 255).astype(np.uint8), size)
+    return _blend(sky, clear, mask), mask
+
+
+def outdoor(random: Generator, clear: np.ndarray) -> Scene:
+    """Haze over made-up distances: they grow up the picture, and are greatest in the sky."""
+    size = clear.shape[:2]
+    if random.random() < 0.5:  # many cameras give paler colours than photo libraries
+        grey = cv2.cvtColor(cv2.cvtColor(clear, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        paleness = random.uniform(0, 0.5)
+        clear = cv2.addWeighted(clear, 1 - paleness, grey, paleness, 0)
+    clear = _toned(clear, random.uniform(0.85, 1.15) * _tint(random, 0.03), np.exp(random.normal(0.05, 0.15)))
+    ramp = np.linspace(1, 0, size[0], dtype=np.float32)[:, None] ** np.float32(random.uniform(0.7, 2))
+    near = random.uniform(0.2, 0.9)
+    distance = (near + (1 - near) * ramp) * np.exp(_clouds(random, size, 3) * random.uniform(0.03, 0.2))
+    if random.random() < 0.55:
+        clear, sky = _with_sky(random, clear)
+        distance += sky * (random.uniform(1, 1.5) - distance) * random.uniform(0.3, 1)
+    if random.random() < 0.25:
+        return haze_free(random, clear)
+    depth = distance * random.uniform(0.15, 1.0) * (2.0 if random.random() < 0.35 else 1.2)
+    if random.random() < 0.1:  # drifting banks of fog
+        depth *= np.exp(_clouds(random, size, 4) * 0.4)
+    if random.random() < 0.7:
+        return veiled(clear, depth, random.uniform(0.78, 1) * np.ones(3))
+    return veiled(clear, depth, (random.uniform(0.6, 1) * _tint(random, 0.04)).clip(0, 1))
+
+
+def varied(random: Generator, hazy: np.ndarray, clear: np.ndarray) -> Scene:
+    """A real pair under another exposure and white balance, at times with thinner haze or none."""
+    kind = random.random()
+    if kind < 0.07:
+        return haze_free(random, clear)
+    if kind < 0.3:
+        thinning = random.uniform(0, 0.4)
+        hazy = cv2.addWeighted(hazy, 1 - thinning, clear, thinning, 0)
+    gain = random.uniform(0.88, 1.12) * _tint(random, 0.03)
+    return Scene(_toned(hazy, gain * random.uniform(0.95, 1.05) * _tint(random, 0.02)), _toned(clear, gain))
+
+
+@cache
+def _noise(size: Size) -> np.ndarray:
+    """Drawn once, since fresh noise would cost more than the rest of a scene. One level is 16 codes."""
+    tile = np.random.default_rng(0).normal(0, 16, (_NOISE_SIDE, _NOISE_SIDE, 3)).round().astype(np.int8)
+    return np.pad(tile, ((0, size[0]), (0, size[1]), (0, 0)), "wrap")
+
+
+def photographed(random: Generator, scene: Scene) -> Scene:
+    """Adds a camera's faults to some of the hazy pictures: sensor noise and JPEG."""
+    hazy = scene.hazy
+    height, width = hazy.shape[:2]
+    if random.random() < 0.15:
+        top, left = random.integers(_NOISE_SIDE, size=2)
+        noise = _noise((height, width))[top : top + height, left : left + width]
+        hazy = cv2.addWeighted(hazy, 1, noise, random.uniform(0.3, 2) / 16, 0, dtype=cv2.CV_8U)
+    if random.random() < 0.15:
+        _, coded = cv2.imencode(".jpg", hazy, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(75, 98))])
+        hazy = cv2.imdecode(coded, cv2.IMREAD_COLOR)
+    return replace(scene, hazy=hazy, clear=hazy if scene.hazy is scene.clear else scene.clear)

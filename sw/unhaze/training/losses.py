@@ -1,0 +1,90 @@
+"""The losses that a recipe's stages name. Each runs the network on a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..metrics import STABILISERS, WINDOW
+from .batches import Batch
+
+ERROR_FLOOR = 6e-4  # 32 dB: pictures that are better than this stop counting for more
+SPECTRAL_WEIGHT = 0.1
+DEPTH_WEIGHT, AIRLIGHT_WEIGHT = 3.0, 2.0
+
+
+def log_error(output: Tensor, clear: Tensor) -> Tensor:
+    """Falls as the mean PSNR rises: unlike MSE, it does not let the hardest pictures drown the others."""
+    return ((output - clear).square().mean((1, 2, 3)) + ERROR_FLOOR).log().mean()
+
+
+def similarity(first: Tensor, second: Tensor) -> Tensor:
+    """`metrics.ssim`, differentiable."""
+    moments = torch.cat([first, second, first * second, first**2 + second**2], 1)
+    x, y, product, squares = F.avg_pool2d(F.avg_pool2d(moments, (WINDOW, 1), 1), (1, WINDOW), 1).chunk(4, 1)
+    luminance_floor, contrast_floor = STABILISERS[0] ** 2, STABILISERS[1] ** 2 * (1 - WINDOW**-2)
+    luminance = (2 * x * y + luminance_floor) / (x**2 + y**2 + luminance_floor)
+    return (
+        luminance * (2 * (product - x * y) + contrast_floor) / (squares - x**2 - y**2 + contrast_floor)
+    ).mean()
+
+
+def _shifted(coefficients: Tensor, offset: Tensor) -> Tensor:
+    """Interpolates the grid at up to half a block from each point, as the pixel pipeline does."""
+    x = F.pad(coefficients, (1, 1, 1, 1), "replicate")
+    for axis, distance in zip((2, 3), offset, strict=True):
+        before, here, after = (x.narrow(axis, start, x.shape[axis] - 2) for start in range(3))
+        x = here * (1 - distance.abs()) + before * F.relu(-distance) + after * F.relu(distance)
+    return x
+
+
+def grid(network: Any, batch: Batch) -> Tensor:
+    """For `realtime`: the picture's error, and that of the depth and airlight where they are known."""
+    haze = network.estimate(batch["grid"])
+    gain, offset = _shifted(network.coefficients(haze), batch["offset"][0].flatten()).chunk(2, 1)
+    depth_known, airlight_known = batch["known"].chunk(2, 1)
+    depth_error = (haze.depth - batch["depth"].clamp(max=2)).abs() * depth_known
+    airlight_error = (haze.airlight - batch["airlight"]).abs() * airlight_known
+    physics = DEPTH_WEIGHT * depth_error.mean() + AIRLIGHT_WEIGHT * airlight_error.mean()
+    return log_error(gain * batch["hazy"] + offset, batch["clear"]) + physics
+
+
+def transmission(network: Any, batch: Batch) -> Tensor:
+    """For TEM: the error from the dark channel prior's map."""
+    return F.mse_loss(network.transmission(batch["hazy"]).float(), batch["transmission"])
+
+
+def _dehazed(network: Any, batch: Batch) -> Tensor:
+    return network(*(batch[name] for name in ("hazy", "equalised") if name in batch)).float()
+
+
+def mse(network: Any, batch: Batch) -> Tensor:
+    return F.mse_loss(_dehazed(network, batch), batch["clear"])
+
+
+def ssim(network: Any, batch: Batch) -> Tensor:
+    return 1 - similarity(_dehazed(network, batch), batch["clear"])
+
+
+def psnr(network: Any, batch: Batch) -> Tensor:
+    return log_error(_dehazed(network, batch), batch["clear"])
+
+
+def spectral(network: Any, batch: Batch) -> Tensor:
+    """g2D-Net's equation 10: L1 in space and in frequency, at each of the output sizes."""
+    losses = []
+    for output in network.outputs(batch["hazy"]):
+        error = output.float() - F.adaptive_avg_pool2d(batch["clear"], output.shape[2:])
+        losses.append(
+            error.abs().mean() + SPECTRAL_WEIGHT * torch.view_as_real(torch.fft.fft2(error)).abs().mean()
+        )
+    return torch.stack(losses).sum()
+
+
+LOSSES: dict[str, Callable[[Any, Batch], Tensor]] = {
+    loss.__name__: loss for loss in (grid, transmission, mse, ssim, psnr, spectral)
+}

@@ -1,0 +1,87 @@
+"""A recipe: a TOML file that says what to train, on what, and in which stages. See docs/training.md."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from ..errors import UnhazeError
+
+VERSION = 1
+SHIPPED = Path(__file__).with_name("recipes")
+
+Count = Annotated[int, msgspec.Meta(gt=0)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+NotNegative = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Data(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One source of scenes, under the data folder."""
+
+    folder: str = "."
+    weight: Positive = 1.0
+    hold_out: Annotated[int, msgspec.Meta(ge=0)] | None = None  # the last ones, for validation
+    vary: bool = True  # change the exposure, colour and haze of real pairs
+
+
+class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    loss: Literal["grid", "transmission", "mse", "ssim", "psnr", "spectral"]
+    steps: Count
+    batch: Count  # over all processes
+    rate: Positive
+    sizes: tuple[tuple[Count, Count], ...] = ()  # width and height of scenes; each step takes one
+    crop: Count | None = None
+    optimiser: Literal["soap", "adamw"] = "soap"
+    weight_decay: NotNegative = 0.0
+    warm_up: NotNegative = 0.02  # share of the steps
+    decay: Literal["linear", "cosine", "exponential"] = "linear"
+    final_rate: Positive | None = None
+    averaging: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0  # decay of the weights' moving average
+    frozen: tuple[str, ...] = ()  # parts of the network
+    batch_statistics: bool = False  # batch norm follows them; otherwise it is a fixed scale and shift
+    bfloat16: bool = False
+    compile: bool = False
+    quantised: bool = False
+
+
+class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    version: int
+    network: str
+    stages: Annotated[tuple[Stage, ...], msgspec.Meta(min_length=1)]
+    data: Annotated[tuple[Data, ...], msgspec.Meta(min_length=1)] = (Data(),)
+    options: dict[str, Any] = {}
+    start: str | None = None  # a shipped model or a checkpoint; by default, random weights
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def load(name_or_path: str | Path) -> Recipe:
+    path = SHIPPED / f"{name_or_path}.toml" if name_or_path in shipped() else Path(name_or_path)
+    if not path.is_file():
+        raise UnhazeError(
+            f"there is no recipe '{name_or_path}'; give a file or one of {', '.join(shipped())}"
+        )
+    try:
+        table = msgspec.toml.decode(path.read_bytes(), type=dict)
+        if isinstance(version := table.get("version"), int) and version > VERSION:
+            raise UnhazeError(
+                f"{path} is a recipe of version {version}; upgrade unhaze, which reads {VERSION}"
+            )
+        recipe = msgspec.convert(table, Recipe)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise UnhazeError(f"{path} is not a valid recipe: {error}") from error
+    for number, stage in enumerate(recipe.stages, 1):
+        if not stage.sizes and stage.crop is None:
+            raise UnhazeError(f"{path}: stage {number} needs `sizes` or `crop`, to make a batch of one size")
+        if stage.quantised and (stage.bfloat16 or stage.batch_statistics):
+            raise UnhazeError(
+                f"{path}: stage {number} is quantised, which excludes bfloat16 and batch statistics"
+            )
+        if not stage.quantised and any(earlier.quantised for earlier in recipe.stages[: number - 1]):
+            raise UnhazeError(f"{path}: stage {number} follows a quantised one, so it must be quantised too")
+    return recipe

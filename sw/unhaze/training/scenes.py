@@ -1,0 +1,106 @@
+"""Draws training scenes from folders. A draw depends only on its random generator, so runs can resume."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from .. import datasets, pictures
+from ..errors import UnhazeError
+from ..graph import Size
+from . import haze
+from .haze import Scene
+from .recipe import Data
+
+CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
+SMALLEST_VIEW = 0.7  # share of each side that a resized scene shows
+
+
+class Source:
+    """A folder of real pairs, of clear pictures with depth, or of clear pictures alone."""
+
+    def __init__(self, root: Path, data: Data) -> None:
+        folder = root / data.folder
+        self.name, self.vary = folder.resolve().name if data.folder == "." else data.folder, data.vary
+        self.items: Sequence[datasets.Pair | datasets.DepthPair | Path]
+        if not folder.is_dir():
+            raise UnhazeError(
+                f"{folder} is not a folder; docs/training.md shows the data that recipes expect"
+            )
+        if datasets.has_pairs(folder):
+            self.items = datasets.pairs(folder)
+        elif datasets.has_depth(folder):
+            self.items = datasets.depth_pairs(folder)
+        else:
+            self.items = datasets.clear_pictures(folder)
+        held_out = min(len(self.items) // 8, 16) if data.hold_out is None else data.hold_out
+        if held_out >= len(self.items):
+            raise UnhazeError(f"{folder} has {len(self.items)} scenes, too few to hold out {held_out}")
+        self.training = range(len(self.items) - held_out)
+        self.validation = range(len(self.training), len(self.items))
+        scene_bytes = sum(layer.nbytes for layer in self._read(0))
+        self._layers = lru_cache(max(1, CACHE_BYTES // scene_bytes))(self._read)
+
+    def _read(self, index: int) -> tuple[np.ndarray, ...]:
+        item = self.items[index]
+        if isinstance(item, datasets.Pair):
+            return item.read()
+        if isinstance(item, Path):
+            return (pictures.read(item).rgb,)
+        clear = pictures.read(item.clear).rgb
+        distance = haze.resized(pictures.read(item.depth).rgb[..., 0], clear.shape[:2])
+        distance = cv2.convertScaleAbs(distance, alpha=255 / max(1, int(distance.max())))
+        return datasets.without_border(clear), datasets.without_border(distance)
+
+    def scene(self, index: int, random: Generator, size: Size | None) -> Scene:
+        """At its own size, or a random view of it at `size`."""
+        item, layers = self.items[index], self._layers(index)
+        if size is not None:
+            layers = _view(random, layers, size)
+        if isinstance(item, datasets.Pair):
+            if index in self.validation:
+                return Scene(layers[0], layers[1])
+            layers = _mirrored(random, layers)
+            return haze.varied(random, *layers) if self.vary else Scene(layers[0], layers[1])
+        layers = _mirrored(random, layers)
+        if isinstance(item, Path):
+            return haze.photographed(random, haze.outdoor(random, layers[0]))
+        if random.random() < 0.12:  # rooms stand in for streets, of which photo libraries have few
+            return haze.photographed(random, haze.outdoor(random, layers[0]))
+        return haze.photographed(random, haze.indoor(random, layers[0], layers[1] * np.float32(1 / 255)))
+
+
+def _view(random: Generator, layers: tuple[np.ndarray, ...], size: Size) -> tuple[np.ndarray, ...]:
+    whole = np.array(layers[0].shape[:2])
+    height, width = np.ceil(whole * random.uniform(SMALLEST_VIEW, 1.15, 2).clip(max=1)).astype(int)
+    top, left = random.integers(whole - (height, width) + 1)
+    return tuple(haze.resized(layer[top : top + height, left : left + width], size) for layer in layers)
+
+
+def _mirrored(random: Generator, layers: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    return tuple(cv2.flip(layer, 1) for layer in layers) if random.random() < 0.5 else layers
+
+
+class Mixture:
+    def __init__(self, root: Path, data: Sequence[Data]) -> None:
+        self.sources = [Source(root, each) for each in data]
+        self.limits = np.cumsum([each.weight for each in data]) / sum(each.weight for each in data)
+
+    def fingerprint(self) -> int:
+        """Of the files' names, which fix what each step draws."""
+        paths = (
+            item if isinstance(item, Path) else item[0] for source in self.sources for item in source.items
+        )
+        return zlib.crc32(b"/".join(os.fsencode(path.name) for path in paths))
+
+    def draw(self, random: Generator, size: Size | None, place: float) -> Scene:
+        """`place`, in 0..1, picks the source. Spreading it evenly gives each batch the same mix."""
+        source = self.sources[int(np.searchsorted(self.limits[:-1], place))]
+        return source.scene(int(random.integers(len(source.training))), random, size)

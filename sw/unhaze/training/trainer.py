@@ -1,0 +1,262 @@
+"""Runs a recipe's stages.
+
+A step's data and learning rate depend only on its number, and all else is in the state file.
+So a run that is killed at any moment resumes to the same weights as an unbroken one.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from torch import Tensor, nn
+
+from .. import pixels
+from ..errors import UnhazeError
+from ..nets import catalogue, checkpoint, quantise
+from ..nets.checkpoint import Model, section
+from .batches import Batch, Batches, as_tensor
+from .cluster import Cluster
+from .losses import LOSSES
+from .progress import Progress
+from .recipe import Recipe, Stage
+from .scenes import Mixture
+from .soap import Soap
+
+STATE, FLOAT, QUANTISED = "state.safetensors", "float.safetensors", "quantised.safetensors"
+GRADIENT_LIMIT = 4.0  # times the usual norm
+CALIBRATION_SCENES, CALIBRATION_SIZE = 32, (288, 384)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What may differ between the sittings of one run."""
+
+    minutes: float = math.inf
+    workers: int = 0
+    save_seconds: float = 60
+    validation_seconds: float = 600
+
+
+class Position(msgspec.Struct):
+    stage: int = 0
+    step: int = 0
+    seconds: float = 0.0  # of training, over all sittings
+    usual_norm: float = 0.0
+
+
+def learning_rate(stage: Stage, step: int) -> float:
+    warm_up = stage.warm_up * stage.steps
+    if step + 1 < warm_up:
+        return stage.rate * (step + 1) / warm_up
+    done = max(0.0, step - warm_up) / max(1.0, stage.steps - warm_up)
+    final = stage.final_rate or stage.rate / 100
+    if stage.decay == "exponential":
+        return stage.rate * (final / stage.rate) ** done
+    return final + (stage.rate - final) * (
+        1 - done if stage.decay == "linear" else math.cos(done * math.pi / 2) ** 2
+    )
+
+
+def _check(recipe: Recipe, model: Model, processes: int) -> None:
+    """Refuses at once what would otherwise fail hours in."""
+    network = model.network
+    for number, stage in enumerate(recipe.stages, 1):
+        sides = [stage.crop] if stage.crop else [side for size in stage.sizes for side in size]
+        off_grid = [
+            size
+            for size in stage.sizes
+            if any(a % b for a, b in zip(size, pixels.grid_size(size), strict=True))
+        ]
+        for wrong, problem in (
+            (stage.loss not in network.losses, f"its loss must be one of {', '.join(network.losses)}"),
+            (
+                any(side % network.multiple for side in sides),
+                f"sides must be multiples of {network.multiple}",
+            ),
+            (
+                stage.loss == "grid" and (stage.crop or off_grid),
+                "give no crop, and sizes of whole grid blocks",
+            ),
+            (
+                stage.crop and any(min(size) < stage.crop for size in stage.sizes),
+                "the crop is larger than a size",
+            ),
+            (not set(stage.frozen) < dict(network.named_children()).keys(), "`frozen` names no part of it"),
+            (stage.batch % processes, f"its batch must be a multiple of the {processes} processes"),
+            (
+                model.exponents and not stage.quantised,
+                "it starts from quantised weights, so it must be quantised",
+            ),
+        ):
+            if wrong:
+                raise UnhazeError(f"stage {number} cannot train {recipe.network}: {problem}")
+
+
+def _fresh(recipe: Recipe) -> Model:
+    torch.manual_seed(recipe.seed)
+    if recipe.start is None:
+        return Model(recipe.network, recipe.options, catalogue.build(recipe.network, recipe.options))
+    model = checkpoint.load(recipe.start)
+    if (model.name, model.options) != (recipe.network, recipe.options):
+        raise UnhazeError(
+            f"{recipe.start} holds {model.name} {model.options}, which the recipe does not train"
+        )
+    return model
+
+
+class Trainer:
+    def __init__(
+        self, recipe: Recipe, data: Path, folder: Path, settings: Settings, cluster: Cluster
+    ) -> None:
+        self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
+        self.mixture = Mixture(data, recipe.data)
+        self.identity = msgspec.json.decode(msgspec.json.encode([recipe, self.mixture.fingerprint()]))
+        self.position, self.saved = Position(), {}
+        if cluster.agreed((folder / STATE).exists()):
+            self.model, self.saved, run = checkpoint.read(folder / STATE)
+            if run.get("identity") != self.identity:
+                raise UnhazeError(f"{folder} holds a run of another recipe or other data; give a new folder")
+            self.position = msgspec.convert(run["position"], Position)
+        else:
+            if cluster.agreed(any((folder / name).exists() for name in (FLOAT, QUANTISED))):
+                raise UnhazeError(f"{folder} holds weights but no run to resume; give a new folder")
+            self.model = _fresh(recipe)
+            _check(recipe, self.model, cluster.size)
+        self.model.network.to(cluster.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def run(self) -> bool:
+        """Trains until the recipe ends (True) or the time is up (False). Both leave usable weights."""
+        deadline = time.monotonic() + 60 * self.settings.minutes
+        done = sum(stage.steps for stage in self.recipe.stages[: self.position.stage]) + self.position.step
+        with closing(Progress(self.folder, self.recipe, self.mixture, done, self.cluster.leader)) as progress:
+            while self.position.stage < len(self.recipe.stages):
+                if not self._run_stage(self.recipe.stages[self.position.stage], deadline, progress):
+                    return False
+        return True
+
+    def _calibrate(self, model: Model) -> None:
+        stage = Stage(loss="psnr", steps=1, batch=CALIBRATION_SCENES, rate=1, sizes=(CALIBRATION_SIZE[::-1],))
+        seed = (self.recipe.seed, len(self.recipe.stages))
+        scenes = Batches(self.mixture, stage, seed, range(stage.batch), False).scenes(0)
+        frames = (as_tensor(scene.hazy[None]).to(self.cluster.device) for scene, _ in scenes)
+        model.quantise(quantise.calibrate(model.network, frames))
+
+    def _batches(self, stage: Stage) -> Iterator[Batch]:
+        share = range(self.cluster.rank, stage.batch, self.cluster.size)
+        seed = (self.recipe.seed, self.position.stage)
+        batches = Batches(self.mixture, stage, seed, share, self.model.network.equalises)
+        steps = range(self.position.step, stage.steps)
+        for batch in torch.utils.data.DataLoader(
+            batches, None, sampler=steps, num_workers=self.settings.workers
+        ):
+            yield {name: tensor.to(self.cluster.device) for name, tensor in batch.items()}
+
+    def _set_mode(self, stage: Stage) -> None:
+        network = self.model.network.train().requires_grad_()
+        for part in stage.frozen:
+            network.get_submodule(part).requires_grad_(False)
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.train(stage.batch_statistics)
+
+    def _run_stage(self, stage: Stage, deadline: float, progress: Progress) -> bool:
+        position, network = self.position, self.model.network
+        if stage.quantised and not self.model.exponents:
+            self.cluster.share(list(network.buffers()))  # batch norm statistics differ between processes
+            self._calibrate(self.model)
+        self._set_mode(stage)
+        parameters = {name: each for name, each in network.named_parameters() if each.requires_grad}
+        kind: Any = Soap if stage.optimiser == "soap" else torch.optim.AdamW
+        optimiser = kind(parameters.values(), stage.rate, weight_decay=stage.weight_decay)
+        average = {name: each.detach().clone() for name, each in parameters.items()}
+        if position.step:
+            self._restore(optimiser, parameters, average)
+        loss_of = torch.compile(LOSSES[stage.loss], dynamic=False) if stage.compile else LOSSES[stage.loss]
+
+        def save() -> None:
+            moments = {
+                name: optimiser.state[each] for name, each in parameters.items() if each in optimiser.state
+            }
+            self._save({"average": average, **{f"moments of {name}": each for name, each in moments.items()}})
+
+        saved = validated = ticked = time.monotonic()
+        for batch in self._batches(stage):
+            loss = self._step(stage, loss_of, batch, optimiser)
+            decay = min(stage.averaging, position.step / (position.step + 9))
+            torch._foreach_lerp_(
+                list(average.values()), [each.data for each in parameters.values()], 1 - decay
+            )
+            now = time.monotonic()
+            position.step, position.seconds = position.step + 1, position.seconds + now - ticked
+            progress.step(position.stage, loss, optimiser.param_groups[0]["lr"])
+            if position.step < stage.steps:
+                if self.cluster.agreed(now >= deadline):
+                    save()
+                    self._publish(average, progress, calibrate=True)
+                    return False
+                if now - saved >= self.settings.save_seconds:
+                    save()
+                    saved = now
+                if now - validated >= self.settings.validation_seconds:
+                    self._publish(average, progress, calibrate=False)
+                    validated = time.monotonic()
+            ticked = time.monotonic()
+        network.load_state_dict(average, strict=False)
+        self._publish(average, progress, calibrate=position.stage == len(self.recipe.stages) - 1)
+        self.position = Position(position.stage + 1, seconds=position.seconds)
+        self._save({})
+        return True
+
+    def _step(self, stage: Stage, loss_of: Callable[..., Tensor], batch: Batch, optimiser: Any) -> float:
+        network, position = self.model.network, self.position
+        with torch.autocast(self.cluster.device.type, torch.bfloat16, enabled=stage.bfloat16):
+            loss = loss_of(network, batch)
+        optimiser.zero_grad()
+        loss.backward()
+        trained = [each for each in optimiser.param_groups[0]["params"] if each.grad is not None]
+        self.cluster.average([each.grad for each in trained])
+        limit = GRADIENT_LIMIT * position.usual_norm or math.inf
+        norm = float(nn.utils.clip_grad_norm_(trained, limit, foreach=True))
+        if not math.isfinite(norm):
+            raise UnhazeError(f"stage {position.stage + 1} diverged at step {position.step}; lower its rate")
+        position.usual_norm += (min(norm, limit) - position.usual_norm) * max(0.02, 1 / (position.step + 1))
+        optimiser.param_groups[0]["lr"] = learning_rate(stage, position.step)
+        optimiser.step()
+        if stage.quantised:
+            quantise.constrain(network, self.model.exponents)
+        return loss.item()
+
+    def _restore(self, optimiser: Any, parameters: dict[str, Any], average: dict[str, Tensor]) -> None:
+        for name, tensor in section(self.saved, "average").items():
+            average[name].copy_(tensor)
+        moments = enumerate(section(self.saved, f"moments of {name}") for name in parameters)
+        optimiser.load_state_dict(
+            {**optimiser.state_dict(), "state": {i: each for i, each in moments if each}}
+        )
+
+    def _save(self, sections: dict[str, Any]) -> None:
+        if self.cluster.leader:
+            run = {"identity": self.identity, "position": self.position}
+            sections = {"weights": self.model.network.state_dict(), **sections}
+            checkpoint.write(self.folder / STATE, self.model, sections, run)
+
+    def _publish(self, average: dict[str, Tensor], progress: Progress, calibrate: bool) -> None:
+        """Writes and scores the averaged weights. `calibrate` makes a quantised model of float ones too."""
+        if not self.cluster.leader:
+            return
+        model = copy.deepcopy(self.model)
+        model.network.load_state_dict(average, strict=False)
+        checkpoint.save(self.folder / (QUANTISED if model.exponents else FLOAT), model)
+        progress.validate(model.network.eval())
+        if calibrate and not model.exponents:
+            self._calibrate(model)
+            checkpoint.save(self.folder / QUANTISED, model)
