@@ -57,7 +57,7 @@ class Dehazer:
         for end, node in (("takes", self.graph.input), ("gives", self.graph.output)):
             if node.channels not in (1, 3) or node.dtype is not np.uint8:
                 raise UnhazeError(
-                    f"the network {end} {node.channels} channels of {node.dtype.__name__}, which is no picture; "
+                    f"the network {end} {node.channels} channels of {node.dtype.__name__}; "
                     "begin and end it with an unsigned 8-bit quantiser of one or three channels"
                 )
         options = Options(os.fspath(board), design, progress, Path(waveform) if waveform else None)

@@ -1,7 +1,7 @@
-"""Outputs appear whole or not at all."""
+"""Outputs appear whole or not at all, and never over an input."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,3 +26,16 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UnhazeError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuses an output that is an input, under any name or link."""
+
+    def identities(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
+        statuses = ((os.stat(real), path) for path in paths if os.path.exists(real := os.path.realpath(path)))
+        return {(status.st_dev, status.st_ino): path for status, path in statuses}
+
+    taken = identities(inputs)
+    for identity, output in identities(outputs).items():
+        if identity in taken:
+            raise UnhazeError(f"writing {output} would overwrite the input {taken[identity]}; choose another name")

@@ -130,18 +130,18 @@ def read(path: Path) -> Picture:
             raise UnhazeError(f"cannot read {path}: it is truncated or damaged ({error})") from error
 
 
-def encoding_for(path: Path, picture: Picture) -> Encoding:
+def encoding_for(path: Path, alpha: np.ndarray | None = None) -> Encoding:
     """Refuses a path whose format would lose part of the picture."""
     if (encoding := ENCODINGS.get(path.suffix.lower())) is None:
         raise UnhazeError(f"cannot write {path}: end its name with one of {', '.join(ENCODINGS)}")
-    if not encoding.holds_alpha and picture.alpha is not None and picture.alpha.min() < 255:
+    if not encoding.holds_alpha and alpha is not None and alpha.min() < 255:
         raise UnhazeError(f"cannot write {path}: {encoding.format} would lose the transparency; use .png")
     return encoding
 
 
 def write(path: Path, picture: Picture) -> None:
     path = Path(path)
-    encoding = encoding_for(path, picture)
+    encoding = encoding_for(path, picture.alpha)
     image = Image.fromarray(picture.to_array() if encoding.holds_alpha else picture.rgb)
     profile = {"icc_profile": picture.profile} if picture.profile else {}
     # Given a real file, Pillow's encoders can miss a short write to a full disk.
