@@ -20,6 +20,22 @@ class Fault(IntEnum):
     STOPPED = 5
 
 
+class Mode(IntEnum):
+    """What a start runs."""
+
+    CORE = 0  # the program, from `input` to `output`
+    MEMORY = 1  # the pixel pipeline, with the program as its grid network, from `input` to `output`
+    STREAM = 2  # the same, from the video input to the video output, until stopped
+
+
+class ColourOrder(IntEnum):
+    """The bytes of a pixel on the video ports, lowest first. AMD's video IP carries RGB as GBR."""
+
+    RGB = 0
+    BGR = 1
+    GBR = 2
+
+
 class Register(NamedTuple):
     """A `strobe` register acts for one cycle when written, and reads as zero."""
 
@@ -30,6 +46,14 @@ class Register(NamedTuple):
 
 def _word(name: str, access: Literal["read", "write"], doc: str) -> Register:
     return Register(name, access, Layout(Field("value", 32, doc)))
+
+
+def _halves(name: str, access: Literal["read", "write"], **docs: str) -> Register:
+    return Register(name, access, Layout(*(Field(field, 16, doc) for field, doc in docs.items())))
+
+
+def _choices(kind: type[IntEnum]) -> str:
+    return ", ".join(f"{member.value} {member.name}" for member in kind) + "."
 
 
 REGISTERS = (
@@ -50,7 +74,7 @@ REGISTERS = (
         Layout(
             Field("busy", 1, "A frame is under way."),
             Field("done", 1, "A frame has ended. The interrupt line follows this bit."),
-            Field("fault", 4, "Why it ended: " + ", ".join(f"{f.value} {f.name}" for f in Fault) + "."),
+            Field("fault", 4, "Why it ended: " + _choices(Fault)),
         ),
     ),
     _word("program", "write", "Address of the program. Every buffer is aligned to 64 bytes."),
@@ -61,6 +85,43 @@ REGISTERS = (
     _word("stall_load", "read", "Cycles in which the array waited for a load."),
     _word("stall_weights", "read", "Cycles in which it waited for weights alone."),
     _word("stall_store", "read", "Cycles in which it waited for a store alone."),
+    Register(
+        "mode",
+        "write",
+        Layout(
+            Field("mode", 2, "What a start runs: " + _choices(Mode)),
+            Field("order", 2, "A pixel's bytes on the video ports, lowest first: " + _choices(ColourOrder)),
+        ),
+    ),
+    _halves("frame", "write", width="In pixels, 32 to 8192.", height="Likewise."),
+    _halves(
+        "grid", "write", columns="Points across: a multiple of 8, at most 96 and width / 4.", rows="Down."
+    ),
+    _word("step_x", "write", "floor(columns * 2^20 / width)."),
+    _word("step_y", "write", "floor(rows * 2^20 / height)."),
+    Register(
+        "strength", "write", Layout(Field("value", 9, "0 to 256. Each frame of a stream reads it anew."))
+    ),
+    _word("grid_work", "write", "Address of the pixel pipeline's 768 KiB of working memory."),
+    _word("video_frames", "read", "Whole frames since the stream started."),
+    _halves(
+        "video_lines",
+        "read",
+        short="Lines that ended early, and were filled. Like the counts below, it stops at 65535.",
+        missing_last="Lines with no TLAST on their last pixel.",
+    ),
+    _halves(
+        "video_starts",
+        "read",
+        early="Frames that a new start cut short.",
+        stray_beats="Beats dropped while waiting for a start.",
+    ),
+    _halves(
+        "video_stalls",
+        "read",
+        source="Cycles in which the video input was kept waiting.",
+        sink="Cycles in which the video output was kept waiting.",
+    ),
 )
 
 OFFSETS = {register.name: 4 * index for index, register in enumerate(REGISTERS)}
