@@ -1,0 +1,110 @@
+"""An integer graph as an .npz file: a JSON description and one block of integers. Nothing is pickled."""
+
+from __future__ import annotations
+
+import json
+import math
+import zipfile
+import zlib
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import graph as plain
+from . import pixels, spectral
+from .errors import UnhazeError
+from .files import replacing
+from .graph import Graph, Node
+
+VERSION = 1
+
+_KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        *(plain.Input, plain.Constant, plain.Linear, plain.Lookup, plain.MaxPool, plain.GlobalPool),
+        *(plain.Equalise, plain.Transpose, plain.Term, plain.Window),
+        *(pixels.BlockStats, pixels.Correct, spectral.SpectralFilter),
+    )
+}
+_STORAGE = ("|i1", "|u1", "<i2", "<i4", "<i8")
+
+
+def to_arrays(graph: Graph) -> dict[str, np.ndarray]:
+    """The file's arrays. Equal graphs give equal arrays."""
+    index = {node: position for position, node in enumerate(graph.nodes)}
+    data = bytearray()
+
+    def record(value: Any) -> dict[str, Any]:
+        return {
+            type(value).__name__: {field.name: encode(getattr(value, field.name)) for field in fields(value)}
+        }
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, Node):
+            return {"node": index[value]}
+        if is_dataclass(value):
+            return record(value)
+        if isinstance(value, np.ndarray):
+            storage = next(each for each in _STORAGE if np.array_equal(value.astype(each), value))
+            data.extend(value.astype(storage).tobytes())
+            return {"array": [storage, value.shape, len(data) - value.size * np.dtype(storage).itemsize]}
+        if isinstance(value, tuple):
+            return [encode(each) for each in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+    description = {"version": VERSION, "multiple": graph.multiple, "nodes": list(map(record, graph.nodes))}
+    text = json.dumps(description, separators=(",", ":")).encode()
+    return {"graph": np.frombuffer(text, np.uint8), "integers": np.frombuffer(data, np.uint8)}
+
+
+def from_arrays(arrays: Any) -> Graph:
+    """The inverse of `to_arrays`, from a mapping that may hold other arrays too."""
+    description = json.loads(arrays["graph"].tobytes())
+    if description["version"] > VERSION:
+        raise UnhazeError(
+            f"its format is version {description['version']}, and this unhaze reads {VERSION}; upgrade unhaze"
+        )
+    data = arrays["integers"]
+    nodes: list[Node] = []
+
+    def decode(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(decode, value))
+        if not isinstance(value, dict):
+            return value
+        ((kind, content),) = value.items()
+        if kind == "node":
+            return nodes[content]
+        if kind == "array":
+            storage, shape, offset = content
+            return np.frombuffer(data, storage, math.prod(shape), offset).reshape(shape).astype(np.int64)
+        return _KINDS[kind](**{name: decode(each) for name, each in content.items()})
+
+    for node in description["nodes"]:
+        nodes.append(decode(node))
+    return Graph(nodes[-1], description["multiple"])
+
+
+def save(graph: Graph, path: str | Path) -> None:
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, **to_arrays(graph))  # type: ignore[arg-type]
+
+
+def load(path: str | Path) -> Graph:
+    try:
+        with open(path, "rb") as file:
+            return from_arrays(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    except (OSError, UnhazeError) as error:
+        raise UnhazeError(f"cannot load {path}: {getattr(error, 'strerror', None) or error}") from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise UnhazeError(f"cannot load {path}: it is damaged, or is not an unhaze model") from error
