@@ -1,0 +1,1 @@
+"""The pixel pipeline: `unhaze.pixels` in hardware, around the core."""

@@ -1,0 +1,43 @@
+"""What a driver writes to the registers to run the pixel pipeline."""
+
+from __future__ import annotations
+
+from .graph import Size
+from .pixels import GRID_LIMIT, axes, strength_code
+from .registers import LAYOUTS, ColourOrder, Mode
+from .target import CoreConfig
+
+# Statistics, coefficients and smoothed coefficients, twice each. The largest has 12 bytes a point.
+GRID_BUFFER_BITS = (12 * GRID_LIMIT**2).bit_length()
+GRID_WORK_BYTES = 6 << GRID_BUFFER_BITS
+
+VIDEO_COUNTERS = ("video_frames", "video_lines", "video_starts", "video_stalls")
+
+
+def port_pixels(config: CoreConfig) -> int:
+    """Pixels in a beat of the video ports. Video up to 1080p60 comes one to a clock."""
+    return 1 if config.pipeline_pixels <= 2 else config.pipeline_pixels
+
+
+def settings(
+    frame: Size, mode: Mode, strength: float = 1.0, order: ColourOrder = ColourOrder.RGB
+) -> dict[str, int]:
+    """Register values by name, for a frame that `pixels.padded` will have been applied to."""
+    rows, columns = axes(frame)
+    return {
+        "mode": LAYOUTS["mode"].pack(mode=mode, order=order),
+        "frame": LAYOUTS["frame"].pack(width=columns.pixels, height=rows.pixels),
+        "grid": LAYOUTS["grid"].pack(columns=columns.points, rows=rows.points),
+        "step_x": columns.step,
+        "step_y": rows.step,
+        "strength": strength_code(strength),
+    }
+
+
+def video_counts(words: dict[str, int]) -> dict[str, int]:
+    """The fields of the `VIDEO_COUNTERS` registers, under names such as `video_lines_short`."""
+    return {
+        name if field == "value" else f"{name}_{field}": count
+        for name, word in words.items()
+        for field, count in LAYOUTS[name].unpack(word).items()
+    }
