@@ -60,7 +60,9 @@ def pins(prefix: str, port: wiring.Signature, bus_bytes: int | None = None) -> P
         along, back = (Out, In) if member.flow == Out else (In, Out)
         name = f"{prefix}_{channel}"
         members |= {f"{name}valid": along(1), f"{name}ready": back(1)}
-        members |= {name + key: along(field.width) for key, field in member.signature.members["payload"].shape}
+        members |= {
+            name + key: along(field.width) for key, field in member.signature.members["payload"].shape
+        }
         if bus_bytes is not None:
             members |= {name + key: Out(len(value)) for key, value in _constants(channel, bus_bytes).items()}
             members |= {f"{name}id": In(1)} if channel in ("r", "b") else {}

@@ -93,7 +93,10 @@ class BlockReader(_Gearbox):
     """Gives a piece in every cycle for which the bus has kept up. `o` is registered."""
 
     def __init__(self, bus_bytes: int, burst_beats: int, piece_bytes: int) -> None:
-        members = {"axi": Out(axi.read_port(bus_bytes)), "o": Out(stream.Signature(piece_layout(piece_bytes)))}
+        members = {
+            "axi": Out(axi.read_port(bus_bytes)),
+            "o": Out(stream.Signature(piece_layout(piece_bytes))),
+        }
         super().__init__(bus_bytes, burst_beats, piece_bytes, members)
 
     def elaborate(self, platform: Any) -> Module:

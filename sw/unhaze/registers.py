@@ -58,7 +58,7 @@ def _choices(kind: type[IntEnum]) -> str:
 
 REGISTERS = (
     _word("id", "read", f"Always {MAGIC:#x}."),
-    _word("signature", "read", "Checksum of the instruction set's version and the core's parameters."),
+    _word("configuration", "read", "Checksum of the instruction set's version and the core's parameters."),
     Register(
         "control",
         "strobe",

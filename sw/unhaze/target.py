@@ -32,7 +32,7 @@ class CoreConfig:
 
     @property
     def signature(self) -> int:
-        """What the core's register of that name reads."""
+        """What the core's `configuration` register reads."""
         return zlib.crc32(repr((isa.VERSION, *astuple(self))).encode())
 
 

@@ -1,0 +1,154 @@
+"""Sums a block's steps, then hands the block to the epilogue a few pixels at a time."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze import isa
+from unhaze.graph import ACCUMULATOR_BITS
+from unhaze.target import CoreConfig
+
+from ..parts import byte, delayed, delayed_flag, log2, named, register, select, struct
+from .array import SUM_BITS
+from .sequencer import MARKS
+
+HEADER_INPUTS = isa.NEGATIVE_SHIFT_INPUT + 1
+
+SCALING = data.StructLayout({"bias": signed(ACCUMULATOR_BITS), "shift": 5, "negative_shift": 5})
+
+
+def chunk_members(pixels: int) -> dict[str, wiring.Member]:
+    """Nine channels of a few pixels, and where they go. `enable` is zero when there are none."""
+    return {
+        "sums": Out(signed(ACCUMULATOR_BITS)).array(pixels, isa.LANES),
+        "operands": Out(8).array(pixels, isa.LANES),
+        "scaling": Out(SCALING).array(isa.LANES),
+        "high_bytes": Out(1),
+        "address": Out(isa.ADDRESS_BITS),
+        "enable": Out(pixels),
+    }
+
+
+class Accumulators(wiring.Component):
+    """Takes a step in every cycle, with no flow control: the sequencer keeps blocks far enough apart.
+
+    `header[i]` says that `weights[i]` is a pass's header. It is kept until that pass's first block
+    is complete, when `header_used` pulses.
+    """
+
+    def __init__(self, config: CoreConfig) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "instruction": In(struct(isa.CONVOLVE)),
+                "valid": In(1),
+                "marks": In(MARKS),
+                "action": In(2),
+                "upper": In(1),
+                "sums": In(signed(SUM_BITS)).array(config.pixels, isa.OUTPUTS),
+                "header": In(HEADER_INPUTS),
+                "weights": In(8 * isa.OUTPUTS).array(HEADER_INPUTS),
+                "header_used": Out(1),
+                "o": Out(wiring.Signature(chunk_members(config.epilogue_pixels))),
+                "busy": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        complete = delayed_flag(m, self.valid & self.marks.last)
+        block = delayed(m, self.marks)
+        m.d.comb += self.header_used.eq(complete & block.opens_pass)
+        sums, operands = self._accumulate(m, complete)
+        scaling = self._scaling(m)
+        upper, chunk = self._drain(m, complete, block)
+
+        width = self.config.epilogue_pixels
+        chunks = isa.ceil_div(self.config.pixels, width)
+        index = named(m, Cat(upper, chunk[: (chunks - 1).bit_length()]))
+        for lane in range(isa.LANES):
+            outputs = (lane, isa.LANES + lane)
+            m.d.sync += self.o.scaling[lane].eq(select(m, [scaling[output] for output in outputs], upper))
+            for pixel in range(width):
+                places = [(p, output) for p in range(pixel, self.config.pixels, width) for output in outputs]
+                for port, held in ((self.o.sums, sums), (self.o.operands, operands)):
+                    chosen = select(m, [held[place] for place in places], index)
+                    m.d.comb += port[pixel][lane].eq(delayed(m, chosen))
+        return m
+
+    def _accumulate(self, m: Module, complete: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """Returns the last complete block's sums and operands, by pixel and output."""
+        first = self.marks.first
+        takes_operand = self.action >= isa.Action.OPERAND
+        adds = named(m, self.valid & ~takes_operand)
+        clears = named(m, self.valid & takes_operand & first)
+        shifts = named(m, self.action == isa.Action.SHIFT_ADD)
+        replaces = named(m, self.action == isa.Action.OPERAND)
+        plane_takes = [named(m, self.valid & takes_operand & (self.upper == plane)) for plane in (0, 1)]
+
+        sums, operands = {}, {}
+        for pixel in range(self.config.pixels):
+            for output in range(isa.OUTPUTS):
+                value = self.sums[pixel][output]
+                total, operand = register(signed(ACCUMULATOR_BITS), "total"), register(signed(8), "operand")
+                kept = Mux(first, 0, Mux(shifts, total << isa.DIGIT_BITS, total))[:ACCUMULATOR_BITS]
+                with m.If(clears):
+                    m.d.sync += total.eq(0)
+                with m.Elif(adds):
+                    m.d.sync += total.eq(value + kept.as_signed())
+                offered = value[:8].as_signed()
+                with m.If(plane_takes[output // isa.LANES] & (replaces | (offered > operand))):
+                    m.d.sync += operand.eq(offered)
+                sums[pixel, output], operands[pixel, output] = register(total.shape()), register(8)
+                with m.If(complete):
+                    m.d.sync += [sums[pixel, output].eq(total), operands[pixel, output].eq(operand)]
+        return sums, operands
+
+    def _scaling(self, m: Module) -> list[Any]:
+        """Each output's bias and shifts, for the block that is being handed over."""
+        waiting = [register(8 * isa.OUTPUTS) for _ in range(HEADER_INPUTS)]
+        for lane, held in enumerate(waiting):
+            with m.If(self.header[lane]):
+                m.d.sync += held.eq(self.weights[lane])
+        scaling = [register(SCALING) for _ in range(isa.OUTPUTS)]
+        with m.If(self.header_used):
+            for output, held in enumerate(scaling):
+                m.d.sync += [
+                    held.bias.eq(Cat(byte(part, output) for part in waiting[: isa.SHIFT_INPUT])),
+                    held.shift.eq(byte(waiting[isa.SHIFT_INPUT], output)),
+                    held.negative_shift.eq(byte(waiting[isa.NEGATIVE_SHIFT_INPUT], output)),
+                ]
+        return scaling
+
+    def _drain(self, m: Module, complete: Any, block: Any) -> tuple[Signal, Signal]:
+        """Walks a block's planes, chunk by chunk. Returns which outputs and pixels are due."""
+        job, width = self.instruction, self.config.epilogue_pixels
+        active = Signal()
+        upper, both, high_bytes = register(1), register(1), register(1)
+        chunk, pixels = register(5), register(6)
+        plane = register(isa.ADDRESS_BITS)
+
+        with m.If(chunk + 1 < job.chunks):
+            m.d.sync += chunk.eq(chunk + 1)
+        with m.Else():
+            m.d.sync += [
+                chunk.eq(0),
+                plane.eq(plane + job.target_plane),
+                high_bytes.eq(job.wide & ~high_bytes),
+            ]
+            with m.If(~high_bytes):
+                m.d.sync += [upper.eq(1), active.eq(active & both & ~upper)]
+        with m.If(complete):
+            m.d.sync += [active.eq(1), chunk.eq(0), upper.eq(0), high_bytes.eq(job.wide)]
+            m.d.sync += [both.eq(block.both), pixels.eq(block.pixels), plane.eq(block.target)]
+
+        first_pixel = chunk << log2(width)
+        m.d.sync += [
+            self.o.address.eq(plane + (first_pixel << job.scatter)),
+            self.o.enable.eq(Cat(active & ((first_pixel | pixel) < pixels) for pixel in range(width))),
+            self.o.high_bytes.eq(high_bytes),
+        ]
+        m.d.comb += self.busy.eq(complete | active)
+        return upper, chunk

@@ -1,0 +1,97 @@
+"""The multiplier array: cascades of nine DSPs, two products in each."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze.isa import DEPTHWISE_TAPS, LANE_SHIFT, LANES, OUTPUTS
+
+from ..parts import WORD_BITS, byte, delayed, register
+
+SUM_BITS = 19
+CASCADE_BITS = LANE_SHIFT + SUM_BITS
+
+
+class MultiplierArray(wiring.Component):
+    """`sums[p][o] = Σ window[p][i] · weights[i][o]` over the nine inputs, in every cycle.
+
+    With `depthwise`, inputs 0-2 of output `o` are channel `o % 9` of pixels `p`, `p + 1` and `p + 2`.
+    There is no flow control: `weights[i]` must follow its window by `weight_delay(i)` cycles,
+    and the sums follow it by `delay`.
+
+    Bytes 9-17 of `weights[i]` share a multiplier with bytes 0-8, and come less one wherever
+    their partner is negative. With `double_clock`, each cascade serves two pixels in the
+    `fast` domain, whose every second edge is one of `sync`'s.
+    """
+
+    def __init__(self, pixels: int, double_clock: bool) -> None:
+        self.pixels, self.double_clock = pixels, double_clock
+        self.delay = 8 if double_clock else 13
+        super().__init__(
+            {
+                "window": In(WORD_BITS).array(pixels + DEPTHWISE_TAPS - 1),
+                "depthwise": In(1),
+                "weights": In(8 * OUTPUTS).array(LANES),
+                "sums": Out(signed(SUM_BITS)).array(pixels, OUTPUTS),
+            }
+        )
+
+    def weight_delay(self, lane: int) -> int:
+        return 1 + ((lane + 1) // 2 if self.double_clock else lane)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        domain, share = ("fast", 2) if self.double_clock else ("sync", 1)
+        phase = self._phase(m) if self.double_clock else None
+
+        def feed(values: list[Any], lane: int) -> Any:
+            """One input of a cascade, as late as the sum that it joins."""
+            value, *odd = (delayed(m, value) for value in values)
+            if odd:
+                value = delayed(m, Mux(phase, value, odd[0]), domain=domain)
+            return delayed(m, value, lane, domain)
+
+        packed = [[self._packed(m, lane, output) for lane in range(LANES)] for output in range(LANES)]
+        for first in range(0, self.pixels, share):
+            pixels = range(first, first + share)
+            shared = {
+                lane: feed([byte(self.window[p], lane) for p in pixels], lane)
+                for lane in range(DEPTHWISE_TAPS, LANES)
+            }
+            for output in range(LANES):
+                # Half a lane keeps the low sum positive, so that it never borrows from the high one.
+                total: Any = Const(1 << LANE_SHIFT - 1, signed(CASCADE_BITS))
+                for lane in range(LANES):
+                    if lane in shared:
+                        activation = shared[lane]
+                    else:
+                        activation = feed([self._tap(p, lane, output) for p in pixels], lane)
+                    left = delayed(m, packed[output][lane], domain=domain)
+                    right = delayed(m, activation.as_signed(), domain=domain)
+                    before, total = total, register(signed(CASCADE_BITS), "cascade")
+                    m.d[domain] += total.eq(before + delayed(m, left * right, domain=domain))
+                for pixel in pixels:
+                    both = delayed(m, delayed(m, total, pixels[-1] - pixel, domain))
+                    low = Cat(both[: LANE_SHIFT - 1], ~both[LANE_SHIFT - 1]).as_signed()
+                    m.d.comb += self.sums[pixel][output].eq(low)
+                    m.d.comb += self.sums[pixel][LANES + output].eq(both[LANE_SHIFT:])
+        return m
+
+    def _tap(self, pixel: int, lane: int, output: int) -> Any:
+        return Mux(self.depthwise, byte(self.window[pixel + lane], output), byte(self.window[pixel], lane))
+
+    def _packed(self, m: Module, lane: int, output: int) -> Any:
+        low, high = byte(self.weights[lane], output), byte(self.weights[lane], LANES + output)
+        both = Signal(signed(LANE_SHIFT + 8))
+        m.d.comb += both.eq(Cat(low, low[-1].replicate(LANE_SHIFT - 8), high))
+        # Even lanes work half a fabric cycle after their weights change.
+        return delayed(m, both, int(self.double_clock and lane % 2 == 0), "fast")
+
+    @staticmethod
+    def _phase(m: Module) -> Signal:
+        """High in the first half of each fabric cycle."""
+        toggle = Signal()
+        m.d.sync += toggle.eq(~toggle)
+        return delayed(m, toggle == delayed(m, toggle, domain="fast"), domain="fast")

@@ -1,0 +1,99 @@
+"""The core as its neighbours see it: start, stop, a fault code and three AXI ports."""
+
+from typing import Any
+
+from amaranth import Module, ResetInserter, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze import isa
+from unhaze.registers import Fault
+from unhaze.target import CoreConfig
+
+from .. import axi
+from ..bursts import BeatReader
+from ..dma import BlockReader, BlockWriter
+from ..parts import register
+from .engines import STALLS, Engines
+
+# Long enough for everything that a reset leaves in the datapath to have run out of it.
+SETTLE_CYCLES = 31
+
+
+class Core(wiring.Component):
+    """`start` runs the program once, with the `bases` (one for each `Region`) of that cycle.
+
+    `done` pulses at the end, once every burst has been answered, with `fault` valid until the
+    next start. `stop` and errors end a frame early in the same way. `stalls` is as in `Engines`.
+    """
+
+    def __init__(self, config: CoreConfig) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "start": In(1),
+                "stop": In(1),
+                "bases": In(32).array(len(isa.Region)),
+                "busy": Out(1),
+                "done": Out(1),
+                "fault": Out(4),
+                "stalls": Out(len(STALLS)),
+                **{name: Out(axi.read_port(config.bus_bytes)) for name in ("load", "weight", "fetch")},
+                "store": Out(axi.write_port(config.bus_bytes)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        bus = (self.config.bus_bytes, self.config.burst_beats)
+        piece_bytes = isa.words_per_cycle(self.config.bus_bytes) * isa.LANES
+        readers = {
+            "load": BlockReader(*bus, piece_bytes),
+            "weight": BeatReader(*bus),
+            "fetch": BeatReader(*bus),
+        }
+        writer = BlockWriter(*bus, piece_bytes)
+        halted = Signal(init=1)
+        engines = Engines(self.config)
+        m.submodules.engines = ResetInserter(halted)(engines)
+
+        idle: Any = 1
+        for name, dma in (*readers.items(), ("store", writer)):
+            m.submodules[name] = dma
+            wiring.connect(m, dma.axi, wiring.flipped(getattr(self, name)))
+            wiring.connect(m, getattr(engines, f"{name}_block"), dma.block)
+            wiring.connect(m, getattr(engines, f"{name}_data"), dma.i if dma is writer else dma.o)
+            m.d.comb += dma.abort.eq(halted)
+            idle &= dma.idle
+
+        bases = [register(32) for _ in self.bases]
+        m.d.comb += [port.eq(base) for port, base in zip(engines.bases, bases, strict=True)]
+        m.d.sync += [self.done.eq(0), self.stalls.eq(engines.stalls)]
+        settling = Signal(range(SETTLE_CYCLES + 1))
+        endings = (
+            (Fault.READ_ERROR, readers["load"].error | readers["weight"].error | readers["fetch"].error),
+            (Fault.WRITE_ERROR, writer.error),
+            (Fault.ILLEGAL_INSTRUCTION, engines.illegal),
+            (Fault.NONE, engines.finished),
+            (Fault.DEADLOCK, engines.deadlocked),
+            (Fault.STOPPED, self.stop),
+        )
+        with m.FSM() as fsm:
+            with m.State("idle"):
+                m.d.sync += [base.eq(port) for base, port in zip(bases, self.bases, strict=True)]
+                with m.If(self.start):
+                    m.d.sync += [halted.eq(0), self.fault.eq(Fault.NONE)]
+                    m.next = "running"
+            with m.State("running"):
+                for fault, cause in reversed(endings):
+                    with m.If(cause):
+                        m.d.sync += [halted.eq(1), self.fault.eq(fault), settling.eq(SETTLE_CYCLES)]
+                        m.next = "ending"
+            with m.State("ending"):
+                with m.If(settling != 0):
+                    m.d.sync += settling.eq(settling - 1)
+                with m.Elif(idle):
+                    m.d.sync += self.done.eq(1)
+                    m.next = "idle"
+        m.d.comb += self.busy.eq(~fsm.ongoing("idle"))
+        return m

@@ -1,0 +1,67 @@
+"""The load engine: pieces from DRAM into the scratchpad or the table."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze import isa
+
+from ..dma import piece_layout
+from ..parts import WORD_BITS, delayed, named, struct
+from .cursor import follow_runs
+from .epilogue import TABLE_WRITE
+from .scratchpad import write_members
+from .transposer import Transposer
+
+
+class Loader(wiring.Component):
+    """Runs LOAD, TRANSPOSE and TABLE at a piece a cycle. `busy` covers only the words that it holds."""
+
+    def __init__(self, words: int) -> None:
+        super().__init__(
+            {
+                "instruction": In(struct(isa.TRANSFER)),
+                "start": In(1),
+                "busy": Out(1),
+                "i": In(stream.Signature(piece_layout(words * isa.LANES))),
+                "o": Out(wiring.Signature(write_members(words))),
+                "table": Out(TABLE_WRITE),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.transposer = transposer = Transposer()
+        job, piece, place = self.instruction, self.i.payload, self.o.place
+        transposes, fills_table = (
+            delayed(m, job.opcode == op) for op in (isa.Opcode.TRANSPOSE, isa.Opcode.TABLE)
+        )
+        words = [piece.data.word_select(index, WORD_BITS) for index in range(len(self.o.words))]
+        present = named(m, Cat(piece.size > index * isa.LANES for index in range(len(words))))
+        step = Mux(transposes, job.pad_chunk, 1 + present[1:])
+        moved = named(m, self.i.valid & self.i.ready & (~transposes | transposer.completes))
+        address = follow_runs(m, job, self.start, moved, step, piece.ends_run, piece.ends_row)
+
+        m.d.comb += [
+            transposer.stride.eq(job.pad_lane),
+            transposer.i.valid.eq(self.i.valid & transposes),
+            transposer.i.p.word.eq(words[0]),
+            transposer.i.p.address.eq(address),
+            transposer.i.p.last.eq(piece.ends_run),
+            transposer.o.ready.eq(place.ready),
+            self.i.ready.eq(Mux(transposes, transposer.i.ready, place.ready)),
+            self.busy.eq(transposer.busy),
+            place.valid.eq(transposer.o.valid | self.i.valid & ~transposes & ~fills_table),
+            place.p.address.eq(Mux(transposes, transposer.o.p.address, address)),
+            place.p.enable.eq(Mux(transposes, 1, present)),
+        ]
+        written = [Mux(transposes, transposer.o.p.word, words[0]), *words[1:]]
+        m.d.comb += [port.eq(word) for port, word in zip(self.o.words, written, strict=True)]
+        m.d.sync += [
+            self.table.valid.eq(moved & fills_table),
+            self.table.index.eq(address),
+            self.table.word.eq(words[0]),
+        ]
+        return m

@@ -1,0 +1,114 @@
+"""The loops of a CONVOLVE: passes, rows, blocks of pixels, steps."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze import isa
+
+from ..parts import delayed_flag, named, register, struct
+
+CONTROL_DELAY = 2  # from a row's number to its control word
+
+# What the accumulators and the epilogue need to know of a step's block.
+MARKS = data.StructLayout(
+    {"first": 1, "last": 1, "opens_pass": 1, "both": 1, "target": isa.ADDRESS_BITS, "pixels": 6}
+)
+
+
+class Sequencer(wiring.Component):
+    """Names one row of the weight memory in each cycle, unless told to `pause`.
+
+    A block's last step is held back until the epilogue will have finished the block before.
+    The next `header` is read only once `header_used` says that the last one has been taken up.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "instruction": In(struct(isa.CONVOLVE)),
+                "start": In(1),
+                "busy": Out(1),
+                "pause": In(1),
+                "header_used": In(1),
+                "row": Out(12),
+                "control": In(8 * isa.CONTROL_BYTES),
+                "header": Out(1),
+                "step": Out(1),
+                "marks": Out(MARKS),
+                "source": Out(isa.ADDRESS_BITS),
+                "x": Out(14),
+                "y": Out(14),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        job, marks = self.instruction, self.marks
+        header = struct(isa.PASS)(self.control[: isa.PASS.bits])
+        this_pass = register(struct(isa.PASS))
+        first_row, steps, passes = register(12), register(12), register(10)
+        rows, columns = register(14), register(14)
+        row_source, row_target = register(isa.ADDRESS_BITS), register(isa.ADDRESS_BITS)
+        cooldown, header_waiting = Signal(8), Signal()
+        header_arrived = delayed_flag(m, self.header, CONTROL_DELAY)
+        ends_row = named(m, (columns[6:] == 0) & (columns[:6] <= job.block))
+
+        m.d.comb += [
+            marks.last.eq(steps[1:] == 0),
+            marks.first.eq(self.row == first_row),
+            marks.both.eq(this_pass.both),
+            marks.pixels.eq(Mux(ends_row, columns, job.block)),
+        ]
+        opens_pass, target = register(1), register(isa.ADDRESS_BITS)
+        m.d.comb += [marks.opens_pass.eq(opens_pass), marks.target.eq(target)]
+        with m.If(cooldown[1:] != 0):
+            m.d.sync += cooldown.eq(cooldown - 1)
+        with m.If(self.header_used):
+            m.d.sync += header_waiting.eq(0)
+
+        def begin_row(source: Any, first_target: Any) -> None:
+            source, first_target = named(m, source), named(m, first_target)
+            m.d.sync += [row_source.eq(source), self.source.eq(source), self.x.eq(job.x)]
+            m.d.sync += [row_target.eq(first_target), target.eq(first_target), columns.eq(job.columns)]
+
+        with m.FSM() as fsm:
+            with m.State("idle"):
+                m.d.sync += [self.row.eq(job.weight_row), passes.eq(job.passes)]
+                with m.If(self.start):
+                    m.next = "ask"
+            with m.State("ask"), m.If(~header_waiting):
+                m.d.comb += self.header.eq(1)
+                m.d.sync += [header_waiting.eq(1), self.row.eq(self.row + 1), first_row.eq(self.row + 1)]
+                m.next = "read"
+            with m.State("read"):
+                m.d.sync += [this_pass.eq(header), steps.eq(header.steps), opens_pass.eq(1)]
+                m.d.sync += [rows.eq(job.rows), self.y.eq(job.y)]
+                begin_row(job.source, job.target + header.offset)
+                with m.If(header_arrived):
+                    m.next = "run"
+            with m.State("run"), m.If(~self.pause & (~marks.last | (cooldown[1:] == 0))):
+                m.d.comb += self.step.eq(1)
+                m.d.sync += [self.row.eq(self.row + 1), steps.eq(steps - 1)]
+                with m.If(marks.last):
+                    m.d.sync += [cooldown.eq(this_pass.period), steps.eq(this_pass.steps), opens_pass.eq(0)]
+                    with m.If(~ends_row):
+                        m.d.sync += [self.row.eq(first_row), columns.eq(columns - job.block)]
+                        m.d.sync += [self.source.eq(self.source + job.x_step), self.x.eq(self.x + job.x_step)]
+                        m.d.sync += target.eq(target + job.target_step)
+                    with m.Elif(rows[1:] != 0):
+                        m.d.sync += [
+                            self.row.eq(first_row),
+                            rows.eq(rows - 1),
+                            self.y.eq(self.y + job.y_step),
+                        ]
+                        begin_row(row_source + job.source_row, row_target + job.target_row)
+                    with m.Elif(passes[1:] != 0):
+                        m.d.sync += passes.eq(passes - 1)
+                        m.next = "ask"
+                    with m.Else():
+                        m.next = "idle"
+        m.d.comb += self.busy.eq(~fsm.ongoing("idle"))
+        return m

@@ -1,0 +1,81 @@
+"""The store engine's scratchpad side: a tile as a stream of pieces."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze import isa
+from unhaze.target import CoreConfig
+
+from ..parts import WORD_BITS, log2, named, register, select, struct
+from .convolver import borrow_members
+from .cursor import follow_runs
+
+
+class Storer(wiring.Component):
+    """Gives a piece a cycle. Each read costs the array a cycle, so it takes a word from every bank."""
+
+    def __init__(self, config: CoreConfig) -> None:
+        self.banks, self.piece_words = config.banks, isa.words_per_cycle(config.bus_bytes)
+        piece = data.StructLayout({"data": self.piece_words * WORD_BITS, "plane": 12})
+        super().__init__(
+            {
+                "instruction": In(struct(isa.TRANSFER)),
+                "start": In(1),
+                "busy": Out(1),
+                "borrow": Out(wiring.Signature(borrow_members())),
+                "words": In(WORD_BITS).array(config.banks),
+                "o": Out(stream.Signature(piece)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        job, request, bank_bits = self.instruction, self.borrow.request, log2(self.banks)
+        columns, plane, rows = register(14), register(12), register(14)  # columns are counted less one
+        reading, claimed, landed, leaving = Signal(), Signal(), Signal(), Signal()
+        ends_run = named(m, columns[bank_bits:] == 0)
+        ends_row = named(m, ends_run & (plane + 1 >= job.planes))
+        address = follow_runs(m, job, self.start, request, self.banks, ends_run, ends_row)
+        m.d.comb += [
+            self.borrow.address.eq(address),
+            self.busy.eq(reading | claimed | leaving | self.o.valid),
+        ]
+
+        batch = data.StructLayout({"final": bank_bits, "plane": 12})
+        coming, going = register(batch), register(batch)
+        m.d.sync += request.eq(reading & ~claimed & ~request)
+        with m.If(request):
+            m.d.sync += [claimed.eq(1), coming.plane.eq(plane), coming.final.eq(Mux(ends_run, columns, -1))]
+            m.d.sync += columns.eq(Mux(ends_run, job.columns - 1, columns - self.banks))
+            with m.If(ends_row):
+                m.d.sync += [plane.eq(0), rows.eq(rows - 1), reading.eq(rows[1:] != 0)]
+            with m.Elif(ends_run):
+                m.d.sync += plane.eq(plane + 1)
+        with m.If(self.start):
+            m.d.sync += [reading.eq(1), columns.eq(job.columns - 1), plane.eq(0), rows.eq(job.rows)]
+
+        # One batch lands while the one before it leaves.
+        landing, held = ([register(WORD_BITS) for _ in range(self.banks)] for _ in range(2))
+        with m.If(self.borrow.arrived):
+            m.d.sync += [landed.eq(1), *(old.eq(new) for old, new in zip(landing, self.words, strict=True))]
+        index = register(bank_bits)
+        pairs = job.piece_bytes > isa.LANES
+        advances = named(m, ~self.o.valid | self.o.ready)
+        finishes = named(m, advances & (index | pairs >= going.final))
+        piece = [select(m, held, index), select(m, held[1::2], index[1:])][: self.piece_words]
+        with m.If(advances):
+            m.d.sync += [
+                self.o.valid.eq(leaving),
+                self.o.p.data.eq(Cat(piece)),
+                self.o.p.plane.eq(going.plane),
+            ]
+            m.d.sync += index.eq(index + 1 + pairs)
+        with m.If(~leaving | finishes):
+            m.d.sync += [old.eq(new) for old, new in zip(held, landing, strict=True)]
+            m.d.sync += [leaving.eq(landed), going.eq(coming), index.eq(0)]
+            with m.If(landed):
+                m.d.sync += [landed.eq(0), claimed.eq(0), request.eq(reading)]
+        return m

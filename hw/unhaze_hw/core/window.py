@@ -1,0 +1,70 @@
+"""From scratchpad words to the array's activations: choice of pixels, padding and sign."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from unhaze import isa
+from unhaze.target import CoreConfig
+
+from ..parts import WORD_BITS, byte, delayed, named, struct
+from .scratchpad import read_delay
+
+
+class Window(wiring.Component):
+    """Addresses one step's words, and gives them as int8, `delay` cycles after the step.
+
+    `address` follows the step by one cycle. Pixels outside the frame become zero before an
+    unsigned tensor's 128 is taken off. For operands they become -128, which no maximum keeps.
+    """
+
+    def __init__(self, config: CoreConfig) -> None:
+        self.config = config
+        self.delay = 2 + read_delay(config)
+        super().__init__(
+            {
+                "instruction": In(struct(isa.CONVOLVE)),
+                "step": In(struct(isa.STEP)),
+                "source": In(isa.ADDRESS_BITS),
+                "x": In(14),
+                "y": In(14),
+                "address": Out(isa.ADDRESS_BITS),
+                "words": In(WORD_BITS).array(config.banks),
+                "o": Out(WORD_BITS).array(config.pixels + isa.DEPTHWISE_TAPS - 1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        job, step = self.instruction, self.step
+        m.d.sync += self.address.eq(Mux(step.broadcast, job.origin, self.source) + step.offset)
+
+        x, y = delayed(m, self.x + step.dx), delayed(m, self.y + step.dy)
+        row_inside = delayed(m, (y >= 0) & (y < job.height), 2)
+        begin, end = (self._clipped(m, delayed(m, edge)) for edge in (-x, job.width - x))
+        takes_operand = step.action >= isa.Action.OPERAND
+        broadcast, is_unsigned, lowest = (
+            delayed(m, flag, self.delay - 1)
+            for flag in (step.broadcast, step.is_unsigned, step.is_unsigned | takes_operand)
+        )
+        everywhere = delayed(m, step.broadcast, 3)
+
+        for pixel, out in enumerate(self.o):
+            far = 2 * pixel if 2 * pixel < self.config.banks and pixel < self.config.pixels else pixel
+            near_inside, far_inside = ((begin <= column) & (end > column) for column in (pixel, far))
+            inside = everywhere | row_inside & Mux(job.gather, far_inside, near_inside)
+            inside = delayed(m, inside, self.delay - 4)
+            word = named(
+                m, Mux(broadcast, self.words[0], Mux(job.gather, self.words[far], self.words[pixel]))
+            )
+            values = (byte(word, lane) for lane in range(isa.LANES))
+            padded = Cat(Mux(inside, value ^ is_unsigned << 7, lowest << 7) for value in values)
+            m.d.comb += out.eq(delayed(m, padded))
+        return m
+
+    def _clipped(self, m: Module, column: Any) -> Any:
+        """A column counted from the step's first, clipped to the few bits that a read spans."""
+        bits = self.config.banks.bit_length()
+        return delayed(m, Mux(column < 0, 0, Mux(column[bits:].any(), self.config.banks, column[:bits])))

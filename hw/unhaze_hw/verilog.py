@@ -1,0 +1,41 @@
+"""Verilog for a component."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from amaranth.back import rtlil
+
+import unhaze
+from unhaze.target import CoreConfig
+
+from . import tools
+from .top import NAME, Accelerator
+
+_DEFINITIONS = ("bitfields", "graph", "isa", "pixels", "pixel_setup", "registers", "target")
+
+# Amaranth fills every memory. Zeros need no saying in an FPGA, and an UltraRAM refuses to be told.
+_ZERO_FILL = re.compile(
+    r" *cell \$meminit_v2 .*\n(?: *(?:parameter .*|connect \\(?:ADDR|EN) .*|connect \\DATA \d+'0*)\n)+ *end\n"
+)
+
+
+def convert(component: Any, name: str, ports: list[Any] | None = None) -> str:
+    """With no source paths in it, so that equal designs give equal text."""
+    design = _ZERO_FILL.sub("", rtlil.convert(component, name=name, ports=ports, emit_src=False))
+    script = f"read_rtlil <<rtlil\n{design}\nrtlil\nproc -nomux -norom\nmemory_collect\nopt_clean -purge\nwrite_verilog -norename"
+    command = [str(tools.find("yosys")), "-q", "-"]
+    return subprocess.run(command, input=script, check=True, capture_output=True, text=True).stdout
+
+
+def accelerator(config: CoreConfig) -> Path:
+    """The file of the whole design. Generating it takes seconds, so it is kept until a source changes."""
+    library = Path(unhaze.__file__).parent
+    sources = [*Path(__file__).parent.rglob("*.py"), *(library / f"{name}.py" for name in _DEFINITIONS)]
+    inputs = [repr(config), *(path.read_text(encoding="utf-8") for path in sorted(sources))]
+
+    def generate(folder: Path) -> None:
+        (folder / f"{NAME}.v").write_text(convert(Accelerator(config), NAME))
+
+    return tools.cached_build("verilog", inputs, generate) / f"{NAME}.v"

@@ -1,0 +1,125 @@
+"""The RTL under Verilator, as a device for the driver."""
+
+import ctypes
+from collections.abc import Callable
+from ctypes import c_bool, c_char_p, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from unhaze.errors import UnhazeError
+from unhaze.isa import INSTRUCTION_BYTES, round_up
+from unhaze.target import Target
+from unhaze_hw import verilog
+
+from . import verilator
+
+FIRST_ADDRESS = 0x1000_0000
+GUARD_BYTES = 4096 + INSTRUCTION_BYTES  # unmapped, between buffers
+SLICE_CYCLES = 20_000  # between chances for progress and Ctrl-C
+
+_CALLS = {
+    "create": (c_void_p, c_char_p),
+    "destroy": (None,),
+    "map": (None, c_uint64, c_uint64, c_void_p, c_bool),
+    "unmap": (None, c_uint64),
+    "fail_between": (None, c_uint64, c_uint64),
+    "write_register": (None, c_uint64, c_uint64),
+    "read_register": (c_uint64, c_uint64),
+    "run": (c_bool, c_uint64),
+    "cycle": (c_uint64,),
+    "traffic": (c_uint64,),
+    "violation": (c_char_p,),
+}
+
+
+@dataclass(frozen=True)
+class Buffer:
+    address: int
+    bytes: np.ndarray
+
+
+class SimulatedDevice:
+    """Time passes only in `wait` and in register accesses. A broken AXI rule raises there.
+
+    `design` replaces the target's own Verilog. `stall_percent` adds seeded stalls to every channel.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        waveform: Path | None = None,
+        stall_percent: int = 0,
+        seed: int = 0,
+        design: Path | None = None,
+    ) -> None:
+        core, memory = target.core, target.memory
+        built = verilator.build(
+            design or verilog.accelerator(core), core.double_clock, trace=waveform is not None
+        )
+        self._library = ctypes.CDLL(str(built))
+        for name, (result, *arguments) in _CALLS.items():
+            function = getattr(self._library, name)
+            function.restype, function.argtypes = result, [c_void_p, *arguments]
+        settings = (
+            core.bus_bytes,
+            core.burst_beats,
+            memory.bytes_per_cycle,
+            memory.latency,
+            memory.burst_cycles,
+        )
+        packed = np.array([*settings, memory.block_bytes, memory.outstanding, stall_percent, seed], np.uint64)
+        self._handle = self._library.create(packed.ctypes.data, bytes(waveform or b""))
+        self._buffers: dict[int, Buffer] = {}
+        self.on_progress: Callable[[int], None] | None = None  # told the cycles that a wait has taken
+
+    def allocate(self, size: int, writable: bool) -> Buffer:
+        """`writable` is for the core: a write anywhere else breaks a rule."""
+        size = round_up(max(size, 1), INSTRUCTION_BYTES)
+        address = FIRST_ADDRESS
+        for other in sorted(self._buffers):
+            if address + size + GUARD_BYTES <= other:
+                break
+            address = other + len(self._buffers[other].bytes) + GUARD_BYTES
+        if address + size > 1 << 32:
+            raise UnhazeError(f"cannot allocate {size >> 20} MiB more in the core's 4 GiB address space")
+        buffer = self._buffers[address] = Buffer(address, np.full(size, 0xA5, np.uint8))
+        self._library.map(self._handle, address, size, buffer.bytes.ctypes.data, writable)
+        return buffer
+
+    def free(self, buffer: Buffer) -> None:
+        self._library.unmap(self._handle, buffer.address)
+        del self._buffers[buffer.address]
+
+    def read(self, offset: int) -> int:
+        return self._library.read_register(self._handle, offset)
+
+    def write(self, offset: int, value: int) -> None:
+        self._library.write_register(self._handle, offset, value)
+
+    def wait(self, cycles: int) -> bool:
+        """Whether the interrupt came within `cycles`."""
+        for waited in range(0, cycles, SLICE_CYCLES):
+            interrupted = self._library.run(self._handle, min(SLICE_CYCLES, cycles - waited))
+            if violation := self._library.violation(self._handle):
+                raise UnhazeError(f"the simulated core broke an AXI rule: {violation.decode()}")
+            if interrupted:
+                return True
+            if self.on_progress:
+                self.on_progress(waited + SLICE_CYCLES)
+        return False
+
+    def fail_between(self, begin: int, end: int) -> None:
+        """Bursts that touch these addresses get an error response."""
+        self._library.fail_between(self._handle, begin, end)
+
+    @property
+    def dram_bytes(self) -> int:
+        """All traffic so far, in whole blocks."""
+        return self._library.traffic(self._handle)
+
+    def close(self) -> None:
+        if self._handle:
+            self._library.destroy(self._handle)
+            self._handle = None

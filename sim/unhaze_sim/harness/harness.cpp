@@ -1,0 +1,124 @@
+// The accelerator with its clocks and memory, as a library for device.py.
+#include "Vunhaze.h"
+#include "memory.h"
+#if VM_TRACE
+#include "verilated_vcd_c.h"
+#endif
+
+#define ADDRESS(p) {&top.p##valid, &top.p##ready, &top.p##len, &top.p##addr}
+#define READ(p) {ADDRESS(p##_ar), &top.p##_rvalid, &top.p##_rready, &top.p##_rlast, &top.p##_rresp, &top.p##_rdata}
+#define WRITE(p)                                                                                      \
+    {ADDRESS(p##_aw), &top.p##_wvalid, &top.p##_wready, &top.p##_wlast, &top.p##_wdata, &top.p##_wstrb, \
+     &top.p##_bvalid, &top.p##_bready, &top.p##_bresp}
+
+struct Simulation {
+    VerilatedContext context;
+    Vunhaze top{&context};
+    Memory memory;
+    std::deque<Port> ports;
+#if VM_TRACE
+    VerilatedVcdC trace;
+#endif
+
+    Simulation(const Settings& settings, const char* waveform) : memory(settings) {
+        ports.emplace_back(memory).r = READ(m_axi0);
+        ports.emplace_back(memory).r = READ(m_axi1);
+        ports.emplace_back(memory).r = READ(m_axi2);
+        ports.back().w = WRITE(m_axi2);
+#if VM_TRACE
+        context.traceEverOn(true);
+        top.trace(&trace, 99);
+        trace.open(waveform);
+#endif
+        top.aresetn = 0;
+        for (int i = 0; i < 32; i++) tick();
+        top.aresetn = 1;
+    }
+
+    void edge(bool fabric, bool fast) {
+        top.aclk = fabric;
+#if DOUBLE_CLOCK
+        top.aclk2x = fast;
+#endif
+        top.eval();
+#if VM_TRACE
+        trace.dump(context.time());
+        context.timeInc(1);
+#endif
+    }
+
+    // One fabric cycle, from just before its rising edge to just before the next.
+    void tick() {
+        for (auto& port : ports) port.sample();
+        edge(1, 1);
+        memory.cycle++;
+        for (auto& port : ports) port.drive();
+#if DOUBLE_CLOCK
+        edge(1, 0);
+        edge(0, 1);
+#endif
+        edge(0, 0);
+    }
+
+    // Ticks through the cycle in which `pin` is high.
+    void await(const uint8_t& pin) {
+        top.eval();
+        for (int waited = 0; !pin && waited < 100; waited++) tick();
+        memory.require(pin, "a register access was not answered");
+        tick();
+    }
+};
+
+extern "C" {
+
+Simulation* create(const Settings* settings, const char* waveform) { return new Simulation(*settings, waveform); }
+
+void destroy(Simulation* s) {
+    s->top.final();
+    delete s;
+}
+
+void map(Simulation* s, uint64_t address, uint64_t size, uint8_t* bytes, bool writable) {
+    s->memory.buffers.push_back({address, size, bytes, writable});
+}
+
+void unmap(Simulation* s, uint64_t address) {
+    auto& buffers = s->memory.buffers;
+    buffers.erase(buffers.begin() + (s->memory.find(address) - buffers.data()));
+}
+
+void fail_between(Simulation* s, uint64_t begin, uint64_t end) {
+    s->memory.failing_begin = begin;
+    s->memory.failing_end = end;
+}
+
+void write_register(Simulation* s, uint64_t offset, uint64_t value) {
+    auto& top = s->top;
+    top.s_axi_awaddr = offset, top.s_axi_wdata = value, top.s_axi_wstrb = 15;
+    top.s_axi_awvalid = top.s_axi_wvalid = top.s_axi_bready = 1;
+    s->await(top.s_axi_awready);
+    top.s_axi_awvalid = top.s_axi_wvalid = 0;
+    s->await(top.s_axi_bvalid);
+}
+
+uint64_t read_register(Simulation* s, uint64_t offset) {
+    auto& top = s->top;
+    top.s_axi_araddr = offset, top.s_axi_arvalid = top.s_axi_rready = 1;
+    s->await(top.s_axi_arready);
+    top.s_axi_arvalid = 0;
+    s->await(top.s_axi_rvalid);
+    return top.s_axi_rdata;
+}
+
+// Runs until the interrupt, a broken rule or the last of `cycles`. Returns the interrupt line.
+bool run(Simulation* s, uint64_t cycles) {
+    for (; cycles && !s->top.irq && s->memory.violation.empty(); cycles--) s->tick();
+    if (s->top.irq)
+        for (auto& port : s->ports) s->memory.require(port.quiet(), "the interrupt came with a burst under way");
+    return s->top.irq;
+}
+
+uint64_t cycle(Simulation* s) { return s->memory.cycle; }
+uint64_t traffic(Simulation* s) { return s->memory.traffic; }
+const char* violation(Simulation* s) { return s->memory.violation.c_str(); }
+}

@@ -1,0 +1,196 @@
+"""Seeded random networks that use everything the core has, at awkward sizes and values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unhaze import golden
+from unhaze.graph import (
+    Constant,
+    Equalise,
+    GlobalPool,
+    Graph,
+    Input,
+    Linear,
+    Lookup,
+    MaxPool,
+    Node,
+    Size,
+    Term,
+    Transpose,
+    Window,
+)
+
+RANGES = ((-128, 127), (-128, 127), (0, 255), (0, 255), (-7, 7), (0, 63))
+WIDE_RANGES = ((-32768, 32767), (-2000, 2000))
+
+
+class RandomGraph:
+    """Each layer is scaled on the `frame` itself, so that a little of it saturates and little is zero."""
+
+    def __init__(self, seed: int, size: Size | None = None, layers: int = 7) -> None:
+        self.random = random = np.random.default_rng(seed)
+        height, width = size or (int(random.integers(5, 30)), int(random.integers(5, 45)))
+        source = Input(name="input", channels=self.pick(1, 3, 3, 9, 11), low=0, high=255)
+        self.frame = random.integers(0, 256, (source.channels, height, width), np.uint8)
+        self.values: dict[Node, np.ndarray] = {source: self.frame}
+        node: Node = source
+        kinds = [self.convolution] * 3 + [self.depthwise, self.join, self.join, self.gate, self.upsample]
+        kinds += [self.max_pool, self.lookup, self.attention, self.equalise, self.transpose]
+        for _ in range(layers):
+            node = kinds[random.integers(len(kinds))](node)
+        self.graph = Graph(node)
+
+    def pick(self, *options: int) -> int:
+        return int(self.random.choice(options))
+
+    def convolution(self, source: Node) -> Node:
+        return self.linear([self.term(source, self.channels(), self.window(source, strided=True))])
+
+    def depthwise(self, source: Node) -> Node:
+        return self.linear(
+            [self.term(source, source.channels, self.window(source, strided=True), depthwise=True)]
+        )
+
+    def join(self, source: Node) -> Node:
+        """A concat of two tensors, and a residual on a much coarser scale."""
+        skip = self.same_size(source)
+        terms = [
+            self.term(each, skip.channels, self.window(each)) for each in (source, self.same_size(source))
+        ]
+        residual = np.full((skip.channels, 1, 1, 1), 1 << self.pick(0, 3, 7, 9, 12))
+        return self.linear([*terms, Term(skip, residual, depthwise=True)])
+
+    def gate(self, source: Node) -> Node:
+        source = self.narrow(source)
+        gate = self.narrow(self.same_size(source))
+        if self.pick(0, 0, 1):
+            values = self.random.integers(-128, 128, (self.channels(), *self.size(source)))
+            gate = self.add(Constant(name="", channels=len(values), low=-128, high=127, values=values))
+        channels = gate.channels if gate.channels > 1 else self.channels()
+        return self.linear([self.term(source, channels, self.window(source))], gate)
+
+    def upsample(self, source: Node) -> Node:
+        shuffle = self.pick(2, 2, 3) if max(self.size(source)) < 40 else 1
+        return self.linear(
+            [self.term(source, self.channels() * shuffle**2, self.window(source))], shuffle=shuffle
+        )
+
+    def max_pool(self, source: Node) -> Node:
+        source = self.narrow(source)
+        kernel, stride = (self.pick(2, 3), self.pick(1, 2, 2, 3)) if min(self.size(source)) > 5 else (3, 1)
+        pad = (kernel - 1) // 2
+        window = Window((kernel, kernel), (stride, stride), before=(pad, pad), after=(pad, pad))
+        return self.add(MaxPool(**self.like(source), source=source, window=window))
+
+    def lookup(self, source: Node) -> Node:
+        source, (low, high) = self.narrow(source), RANGES[self.pick(0, 2)]
+        table = self.random.integers(low, high + 1, 256)
+        return self.add(
+            Lookup(name="", channels=source.channels, low=low, high=high, source=source, table=table)
+        )
+
+    def attention(self, source: Node) -> Node:
+        """Pooled channels come back as a broadcast term and a broadcast gate."""
+        source = self.narrow(source)
+        mean, largest = (
+            self.add(GlobalPool(**self.like(source), source=source, kind=kind)) for kind in ("mean", "max")
+        )
+        gate = self.linear([self.term(mean, source.channels, Window())], wide=False)
+        return self.linear([self.term(each, source.channels, Window()) for each in (source, largest)], gate)
+
+    def equalise(self, source: Node) -> Node:
+        source = self.linear([self.term(source, self.pick(1, 3, 9), Window())], limits=(0, 255))
+        return self.add(Equalise(**self.like(source), source=source))
+
+    def transpose(self, source: Node) -> Node:
+        shape = self.like(source) | {"channels": self.size(source)[1]}
+        return self.convolution(
+            self.add(Transpose(**shape, source=source, channels_to_rows=bool(self.pick(0, 1))))
+        )
+
+    def channels(self) -> int:
+        return self.pick(1, 3, 5, 9, 10, 12, 18, 20, 29)
+
+    def size(self, node: Node) -> Size:
+        return self.values[node].shape[1], self.values[node].shape[2]
+
+    def same_size(self, node: Node) -> Node:
+        made = (other for other in self.values if not isinstance(other, Constant))
+        options = [other for other in made if self.size(other) == self.size(node)]
+        return options[self.random.integers(len(options))]
+
+    def narrow(self, node: Node) -> Node:
+        return self.linear([self.term(node, node.channels, Window())], wide=False) if node.wide else node
+
+    @staticmethod
+    def like(node: Node) -> dict:
+        return {"name": "", "channels": node.channels, "low": node.low, "high": node.high}
+
+    def window(self, source: Node, strided: bool = False) -> Window:
+        """Keeps the size unless `strided`, when the padding is arbitrary too."""
+        small = source.channels * (1 + source.wide) <= 12
+        kernel = (
+            (self.pick(1, 3, 3, 2), self.pick(1, 3, 3, 5, 4))
+            if small
+            else (self.pick(1, 3), self.pick(1, 1, 2))
+        )
+        window = Window(kernel, dilation=(self.pick(1, 1, 2), self.pick(1, 1, 3)))
+        rows, columns = window.span(0) - 1, window.span(1) - 1
+        window = replace(
+            window, before=(rows // 2, columns // 2), after=(rows - rows // 2, columns - columns // 2)
+        )
+        if strided and min(self.size(source)) > 12:
+            stride = (self.pick(1, 1, 2, 3), self.pick(1, 1, 2, 2, 3))
+            window = replace(window, stride=stride, before=(self.pick(0, 1, rows), self.pick(0, 2, columns)))
+        return window
+
+    def term(self, source: Node, outputs: int, window: Window, depthwise: bool = False) -> Term:
+        shape = (outputs, 1 if depthwise else source.channels, *window.kernel)
+        styles = (
+            self.random.integers(-56, 57, shape),
+            self.random.integers(-128, 128, shape),
+            self.random.choice([-128, 127], shape),  # the worst for two products in one multiplier
+            self.random.integers(-2, 3, shape),  # small sums, so that ties are common
+        )
+        return Term(source, styles[self.pick(0, 0, 1, 2, 3)], window, depthwise)
+
+    def linear(
+        self,
+        terms: list[Term],
+        gate: Node | None = None,
+        shuffle: int = 1,
+        wide: bool = True,
+        limits: tuple[int, int] | None = None,
+    ) -> Node:
+        ranges = RANGES + WIDE_RANGES * wide
+        low, high = limits or ranges[self.random.integers(len(ranges))]
+        outputs = len(terms[0].weight)
+        leak = self.pick(0, 0, 1, 3) if gate is None else 0
+        shape = {"name": "", "channels": outputs // shuffle**2, "terms": tuple(terms), "shuffle": shuffle}
+        zeros = np.zeros(outputs, np.int64)
+
+        # A coarse, unclipped look at the sums tells the bias and the shift that keep them in range.
+        probe = Linear(
+            **shape | {"channels": outputs, "shuffle": 1}, low=-32768, high=32767, bias=zeros, shift=zeros
+        )
+        coarse = max(probe.bound().bit_length() - 15, 0)
+        sums = (
+            self.evaluate(replace(probe, shift=zeros + coarse)).reshape(outputs, -1).astype(np.int64)
+            << coarse
+        )
+        centre = sums.mean(1) if sums.shape[1] > 1 else np.zeros(outputs)
+        spread = np.abs(sums - centre[:, None]).mean() + 1
+        bias = (spread * self.random.uniform(0 if low == 0 else -1, 1, outputs) - centre).astype(np.int64)
+        spread *= 1 if gate is None else np.abs(self.values[gate].astype(int)).mean() + 1
+        shift = np.log2(3 * spread / high).round().astype(np.int64) + self.random.integers(0, 2, outputs)
+        shift = shift.clip(-2 if gate is None else 0, 31 - leak)
+        return self.add(Linear(**shape, low=low, high=high, bias=bias, shift=shift, gate=gate, leak=leak))
+
+    def evaluate(self, node: Node) -> np.ndarray:
+        return node.values if isinstance(node, Constant) else golden.run(Graph(node), self.frame)
+
+    def add(self, node: Node) -> Node:
+        node = replace(node, name=f"{type(node).__name__.lower()}{len(self.values)}")
+        self.values[node] = self.evaluate(node)
+        return node

@@ -1,0 +1,65 @@
+"""From an integer graph to a program for the core.
+
+lowering (with steps) -> planner (with fusion, scratchpad, costs) -> schedule -> assembler
+"""
+
+from dataclasses import dataclass
+
+from .. import pixels
+from ..errors import UnhazeError
+from ..graph import Graph, Size
+from ..program import Program
+from ..target import Target
+from .cycle_model import Layer, predict
+from .schedule import Schedule
+
+__all__ = ["Estimate", "Layer", "compile_graph", "estimate", "link", "schedule"]
+
+
+def schedule(graph: Graph, frame: Size, target: Target, keep: bool = False) -> Schedule:
+    """The core's share of the work: all of it, or a grid network's inner part."""
+    if (inner := pixels.inner(graph)) is not None:
+        graph, frame = inner, pixels.grid_size(frame)
+    return Schedule(graph, frame, target, keep)
+
+
+def link(graph: Graph, frame: Size, scheduled: Schedule) -> Program:
+    try:
+        code = scheduled.assembler.link()
+    except OverflowError as error:
+        raise UnhazeError(
+            f"{frame[1]}×{frame[0]} is too large for this network on the core: {error}"
+        ) from error
+    target, lowered = scheduled.target, scheduled.lowered
+    layouts = lowered.input.layout, lowered.output.layout
+    work_bytes = scheduled.dram.work_bytes
+    return Program(
+        graph, frame, target.name, target.core.signature, *layouts, work_bytes, graph.macs(frame), code
+    )
+
+
+def compile_graph(graph: Graph, frame: Size, target: Target) -> Program:
+    """`frame` is the height and width after padding."""
+    return link(graph, frame, schedule(graph, frame, target))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    layers: list[Layer]
+
+    @property
+    def cycles(self) -> int:
+        return round(sum(layer.cycles for layer in self.layers))
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def dram_bytes(self) -> int:
+        return round(sum(layer.dram_bytes for layer in self.layers))
+
+
+def estimate(graph: Graph, frame: Size, target: Target) -> Estimate:
+    """Predicted cycles from start to interrupt, layer by layer."""
+    return Estimate(predict(schedule(graph, frame, target)))

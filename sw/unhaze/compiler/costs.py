@@ -1,0 +1,46 @@
+"""What single instructions cost. The planner and the cycle model both go by these."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import isa
+from ..target import Target
+
+CONVOLVE_CYCLES = 38  # to fill and empty the array's pipeline
+PASS_CYCLES = 4  # to read a header
+TRANSFER_CYCLES = 18  # beside the memory's latency
+RUN_CYCLES = 2  # on the address channel
+BORROW_CYCLES = 9  # between a store's reads of the scratchpad
+QUOTIENT_CYCLES = 17
+
+
+class Traffic(NamedTuple):
+    cycles: Any  # with the DRAM to itself, latency aside
+    dram_bytes: Any
+
+
+def piece_bytes(pixel_bytes: int, target: Target) -> int:
+    """Thin pixels move one at a time."""
+    return (
+        pixel_bytes * isa.words_per_cycle(target.core.bus_bytes) if pixel_bytes == isa.LANES else pixel_bytes
+    )
+
+
+def traffic(target: Target, runs: Any, run_bytes: Any, piece: int, aligned: Any) -> Traffic:
+    """For runs of equal length. One that is not `aligned` is taken to start anywhere."""
+    core, memory = target.core, target.memory
+
+    def touched(size: int, starts_on_one: Any) -> Any:
+        return np.where(starts_on_one, np.ceil(run_bytes / size), (run_bytes - 1) / size + 1)
+
+    bursts = touched(core.bus_bytes * core.burst_beats, False)
+    beats = touched(core.bus_bytes, aligned)
+    on_port = np.maximum(beats, np.ceil(run_bytes / piece)) + memory.burst_cycles * bursts
+    in_flight = (memory.latency * bursts + beats) / memory.outstanding
+    cycles = np.maximum(np.maximum(on_port, in_flight), RUN_CYCLES + 2 * bursts)
+    return Traffic(runs * cycles, runs * touched(memory.block_bytes, aligned) * memory.block_bytes)
+
+
+def latency(target: Target) -> int:
+    return TRANSFER_CYCLES + target.memory.latency

@@ -1,0 +1,84 @@
+"""Where one tile's tensors lie in the scratchpad.
+
+From the bottom: what is stored, what lives only inside the tile, what is loaded. Each tile lies
+`advance` words above the one before, wrapping at the top, so that it loads into free words while
+that one computes. Distances between tensors never change, so the steps can hold them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .. import isa
+from .fusion import Group
+from .lowering import Tensor
+
+GRAIN = 64  # words; the unit in which instructions are checked for overlap
+
+
+class Scratchpad:
+    """`rows` and `columns` are a tile's units: numbers, or arrays that weigh many tilings at once."""
+
+    def __init__(self, group: Group, rows: Any, columns: Any) -> None:
+        self.group = group
+        self.single = rows >= group.units[0], columns >= group.units[1]
+        spans = {
+            tensor: (self._span(tensor, 0, rows), self._span(tensor, 1, columns)) for tensor in group.extents
+        }
+        # One convolution's sources share a pitch, since its steps are offsets from one address.
+        pitches: dict[int, Any] = {}
+        for tensor, (_, across) in group.extents.items():
+            pitches[across.scale] = np.maximum(pitches.get(across.scale, 0), spans[tensor][1])
+        self.pitch = {tensor: pitches[across.scale] for tensor, (_, across) in group.extents.items()}
+        self.plane = {tensor: spans[tensor][0] * pitch for tensor, pitch in self.pitch.items()}
+        for tensor in group.loaded:
+            if tensor.broadcast:
+                self.pitch[tensor] = self.plane[tensor] = 1
+        self.words = {t: isa.round_up(plane * t.layout.planes, GRAIN) for t, plane in self.plane.items()}
+
+        self.start: dict[Tensor, Any] = {}
+        self.size: Any = 0
+        leaving = self._stack([[tensor] for tensor in group.leaving])
+        self._stack(self._shared_places())
+        self.loaded_words = self._stack([[tensor] for tensor in group.loaded])
+        self.advance = np.maximum(leaving, self.loaded_words)
+
+    def origin(self, tensor: Tensor, axis: int, tile: int, units: int) -> int:
+        """The row or column of the tensor that a tile's first word stands for. It may lie outside it."""
+        extent = self.group.extents[tensor][axis]
+        return 0 if self.single[axis] else tile * units * extent.scale - extent.before
+
+    def _span(self, tensor: Tensor, axis: int, units: Any) -> Any:
+        size, scale, before, after = self.group.extents[tensor][axis]
+        whole = isa.round_up(size, isa.LANES) if tensor.channel_axis == axis else size
+        return np.where(self.single[axis], whole, units * scale + before + after)
+
+    def _stack(self, places: list[list[Tensor]]) -> Any:
+        """Adds places, each as large as its largest tenant. Returns the words added."""
+        bottom = self.size
+        for tenants in places:
+            top = self.size
+            for tensor in tenants:
+                self.start[tensor] = self.size
+                top = np.maximum(top, self.size + self.words[tensor])
+            self.size = top
+        return self.size - bottom
+
+    def _shared_places(self) -> list[list[Tensor]]:
+        """Inner tensors whose lives do not overlap take turns in one place, the largest choosing first."""
+        operations, leaving = self.group.operations, self.group.leaving
+        last_read = {tensor: time for time, one in enumerate(operations) for tensor in one.reads}
+        lives = {
+            one.output: (time, last_read[one.output])
+            for time, one in enumerate(operations)
+            if one.output in self.group.extents and one.output not in leaving
+        }
+        places: list[list[Tensor]] = []
+        for tensor in sorted(lives, key=lambda t: -t.layout.planes * self.group.extents[t][1].scale ** 2):
+            born, dies = lives[tensor]
+            vacant = (p for p in places if all(lives[t][1] < born or dies < lives[t][0] for t in p))
+            if (place := next(vacant, None)) is None:
+                places.append([tensor])
+            else:
+                place.append(tensor)
+        return places

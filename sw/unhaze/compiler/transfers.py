@@ -1,0 +1,102 @@
+"""Instructions for the load and store engines."""
+
+from .. import isa
+from ..isa import LANES, Opcode
+from ..target import Target
+from . import costs
+from .assembler import Access, Assembler
+from .dram import Dram
+from .lowering import Reduction, Tensor
+from .tile import Box, Tile
+
+
+class Transfers:
+    def __init__(self, assembler: Assembler, dram: Dram, target: Target) -> None:
+        self.assembler, self.dram, self.target = assembler, dram, target
+
+    def load(self, tile: Tile, tensor: Tensor, box: Box, layer: str) -> None:
+        if tensor.channel_axis is not None:
+            return self._transpose(tile, tensor, box, layer)
+        home = tensor.home or tensor
+        fields = self._in_dram(home, box) | self._on_chip(tile, tensor, box)
+        stores = self.dram.stores_before(home, box[0])
+        self.assembler.add(Opcode.LOAD, fields, Access(writes=tile.mask(tensor)), layer, stores)
+
+    def table(self, table: Tensor, mask: int, layer: str) -> None:
+        fields = self._in_dram(table, whole(table)) | {"piece_bytes": table.layout.pixel_bytes}
+        self.assembler.add(
+            Opcode.TABLE, fields, Access(writes=mask), layer, self.dram.stores_before(table, (0, 1))
+        )
+
+    def store(self, tile: Tile, tensor: Tensor, box: Box) -> None:
+        fields = self._in_dram(tensor, box) | self._on_chip(tile, tensor, box)
+        stores = self.assembler.add(Opcode.STORE, fields, Access(reads=tile.mask(tensor)), tensor.name)
+        self.dram.record(tensor, box[0], stores)
+
+    def reduce(self, tile: Tile, reduction: Reduction, box: Box, slot: int) -> None:
+        source = reduction.source
+        fields = self._on_chip(tile, source, box) | _counters(reduction, slot)
+        fields |= {"planes": source.layout.planes, "rows": box[0][1] - box[0][0]}
+        self.assembler.add(Opcode.REDUCE, fields, Access(reads=tile.mask(source)), reduction.output.name)
+
+    def resolve(self, reduction: Reduction, slot: int) -> None:
+        output, source = reduction.output, reduction.source.layout
+        fields = self._in_dram(output, whole(output)) | _counters(reduction, slot)
+        fields |= {"piece_bytes": output.layout.pixel_bytes, "columns": reduction.slots}
+        fields["divisor"] = 1 if reduction.kind == isa.Reduction.MAX else source.height * source.width
+        self.dram.record(output, (0, 1), self.assembler.add(Opcode.RESOLVE, fields, Access(), output.name))
+
+    def _transpose(self, tile: Tile, tensor: Tensor, box: Box, layer: str) -> None:
+        """Whole rows of the home, for the groups of its channels that the tile covers; one half at a time."""
+        assert tensor.home is not None and tensor.channel_axis is not None
+        layout, axis = tensor.home.layout, tensor.channel_axis
+        channels, rows = box[axis], box[1 - axis]
+        first = channels[0] // LANES
+        steps = tile.placement.pitch[tensor], 1
+        plane = tile.placement.plane[tensor]
+        for half in range(layout.halves):
+            fields = self._in_dram(tensor.home, (rows, (0, layout.width)))
+            fields["address"] += (first * layout.halves + half) * layout.plane_stride
+            fields |= {
+                "planes": isa.ceil_div(channels[1], LANES) - first,
+                "plane_stride": layout.halves * layout.plane_stride,
+                "piece_bytes": layout.pixel_bytes,
+                "pad": (tile.address(tensor, box[0][0], box[1][0]) + half * plane) % tile.placement.capacity,
+                "pad_plane": LANES * steps[axis],
+                "pad_row": steps[1 - axis],
+                "pad_lane": steps[axis],
+                "pad_chunk": layout.halves * plane,
+            }
+            stores = self.dram.stores_before(tensor.home, rows)
+            self.assembler.add(Opcode.TRANSPOSE, fields, Access(writes=tile.mask(tensor)), layer, stores)
+
+    def _in_dram(self, tensor: Tensor, box: Box) -> dict[str, int]:
+        (top, bottom), (left, right) = box
+        layout, (region, address) = tensor.layout, self.dram.places[tensor]
+        return {
+            "region": region,
+            "address": address + top * layout.row_stride + left * layout.pixel_bytes,
+            "run_bytes": (right - left) * layout.pixel_bytes,
+            "planes": layout.planes,
+            "plane_stride": layout.plane_stride,
+            "rows": bottom - top,
+            "row_stride": layout.row_stride,
+            "piece_bytes": costs.piece_bytes(layout.pixel_bytes, self.target),
+        }
+
+    @staticmethod
+    def _on_chip(tile: Tile, tensor: Tensor, box: Box) -> dict[str, int]:
+        return {
+            "pad": tile.address(tensor, box[0][0], box[1][0]),
+            "pad_plane": tile.placement.plane[tensor],
+            "pad_row": tile.placement.pitch[tensor],
+            "columns": box[1][1] - box[1][0],
+        }
+
+
+def whole(tensor: Tensor) -> Box:
+    return (0, tensor.layout.height), (0, tensor.layout.width)
+
+
+def _counters(reduction: Reduction, slot: int) -> dict[str, int]:
+    return {"reduction": reduction.kind, "slot": slot, "is_signed": reduction.source.layout.signed}
