@@ -6,9 +6,10 @@ import json
 import math
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from .files import replacing
 from .graph import Graph, Node
 
 VERSION = 1
+
+_Parsed = TypeVar("_Parsed")
 
 _KINDS: dict[str, type] = {
     kind.__name__: kind
@@ -93,9 +96,14 @@ def save(graph: Graph, path: str | Path) -> None:
 
 
 def load(path: str | Path) -> Graph:
+    return read(path, from_arrays)
+
+
+def read(path: str | Path, parse: Callable[[Any], _Parsed]) -> _Parsed:
+    """Parses an .npz file's arrays. Whatever is wrong with it becomes one line."""
     try:
         with open(path, "rb") as file:
-            return from_arrays(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            return parse(np.lib.npyio.NpzFile(file, allow_pickle=False))
     except (OSError, UnhazeError) as error:
         raise UnhazeError(f"cannot load {path}: {getattr(error, 'strerror', None) or error}") from error
     except (

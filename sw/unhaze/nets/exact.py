@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import pixels, spectral
-from ..graph import Constant, Graph
+from .. import golden, pixels, spectral
+from ..graph import Constant, Graph, Input, Node
+from ..qonnx_io.operators import Operator
 
 PIXEL_STEP = 2.0**-8
 COEFFICIENT_STEP = 2.0**-pixels.COEFFICIENT_BITS
@@ -26,28 +27,28 @@ class _Exact(torch.autograd.Function):
     """An operator of `qonnx_io.operators`: exported as a placeholder that `export` fills in."""
 
     @staticmethod
-    def forward(ctx: Any, operator: Any, *tensors: Tensor) -> Tensor:
-        from .. import golden
-
+    def forward(ctx: Any, operator: Operator, *tensors: Tensor) -> Tensor:
         def run(index: int) -> np.ndarray:
-            sources = []
-            for tensor, step in zip(tensors, operator.steps, strict=True):
-                codes = np.rint(tensor[index].numpy(force=True) / step).astype(np.int16)
-                low, high = int(codes.min()), int(codes.max())
-                sources.append(Constant(name="input", channels=len(codes), low=low, high=high, values=codes))
-            return golden.run(Graph(operator.node(operator.kind, *sources)), sources[0].values)
+            pairs = zip(tensors, operator.steps, strict=True)
+            frame, *others = (np.rint(tensor[index].numpy(force=True) / step) for tensor, step in pairs)
+            sources: list[Node] = [Input(**_described(frame))]
+            sources += [Constant(**_described(codes), values=codes) for codes in others]
+            return golden.run(Graph(operator.node(operator.kind, *sources)), frame)
 
         codes = np.stack([run(index) for index in range(len(tensors[0]))])
         return torch.from_numpy(codes).to(tensors[0]) * operator.step
 
     @staticmethod
-    def symbolic(graph: Any, operator: Any, *tensors: Any) -> Any:
-        return graph.op("unhaze::Exact", *tensors, operator_s=operator.to_json())
+    def symbolic(graph: Any, operator: Operator, *tensors: Any) -> Any:
+        result = graph.op("unhaze::Exact", *tensors, operator_s=operator.to_json())
+        return result.setType(tensors[0].type().with_sizes([None] * 4))
 
 
-def _exact(kind: str, tensors: list[Tensor], steps: list[Step], step: Step, **settings: Any) -> Tensor:
-    from ..qonnx_io.operators import Operator
+def _described(codes: np.ndarray) -> dict[str, Any]:
+    return {"name": "input", "channels": len(codes), "low": int(codes.min()), "high": int(codes.max())}
 
+
+def _exact(kind: str, tensors: list[Tensor], steps: list[Step], step: Step, /, **settings: Any) -> Tensor:
     operator = Operator(kind, tuple(float(each) for each in steps), float(step), settings)
     return _Exact.apply(operator, *tensors)
 
@@ -98,12 +99,9 @@ class SpectralFilter(nn.Module):
         self.bits = bits
         self.weight = nn.Parameter(torch.zeros(2, channels, *spectral.GRID))  # less the identity
 
-    def knots(self) -> Tensor:
-        return torch.stack([self.weight[0] + 1, self.weight[1]])
-
     def forward(self, x: Tensor, step: Step | None = None, out_step: Step | None = None) -> Tensor:
         if step is not None and out_step is not None and not self.training:
-            knots, exponent = spectral.quantise_knots(np.array(self.knots().tolist()))
+            knots, exponent = spectral.quantise_knots(np.array(self.weight.tolist()))
             settings = {"knots": knots.tolist(), "exponent": exponent, "bits": self.bits}
             return _exact("SpectralFilter", [x], [step], out_step, **settings)
         size = (x.shape[2], x.shape[3])
@@ -111,7 +109,7 @@ class SpectralFilter(nn.Module):
             torch.from_numpy(weights / spectral.INTERPOLATION_ONE).to(self.weight)
             for weights in spectral.interpolation(size)
         )
-        response = torch.complex(*(rows @ self.knots() @ columns.T))
+        response = torch.complex(*(rows @ self.weight @ columns.T)) + 1
         return torch.fft.irfft2(torch.fft.rfft2(x.float()) * response, size)
 
 

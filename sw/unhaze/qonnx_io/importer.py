@@ -1,0 +1,149 @@
+"""From any QONNX graph of supported operators to an integer graph that holds at every frame size.
+
+The network is given `pixel / 256`, and its result `y` becomes the pixel `clip(round(256 · y), 0, 255)`.
+If its first quantiser has a step of a half or more, it is taken to work on 0..255 itself.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, NodeProto, numpy_helper
+
+from .. import pixels
+from ..errors import UnhazeError
+from ..graph import Graph, Input
+from . import elementwise, layers, layout, standard
+from .calls import Call
+from .layout import Moved
+from .sums import Sum
+from .tensors import Piece, Tensor
+from .tidy import tidy
+
+VERSION_KEY, VERSION = "unhaze.format", 1
+PIXEL_STEP = 2.0**-8
+OLDEST_OPSET = 11
+FREE_SIDE = 256  # stands in for a side that the file leaves open
+
+_REMEDIES = {
+    "Softmax": "for two classes, take the sigmoid of their difference between two 8-bit quantisers",
+    "QuantizeLinear": "export with Brevitas's export_qonnx, not as QCDQ",
+}
+
+
+def read(path: str | Path) -> ModelProto:
+    try:
+        return onnx.load(path, format="protobuf")
+    except OSError as error:
+        raise UnhazeError(f"cannot load {path}: {error.strerror or error}") from error
+    except (DecodeError, ValueError, onnx.checker.ValidationError) as error:
+        raise UnhazeError(f"cannot load {path}: it is damaged, or is not an ONNX file") from error
+
+
+class Imported(NamedTuple):
+    graph: Graph
+    nodes: list[NodeProto]  # those that lead to the output
+    values: dict[
+        str, Any
+    ]  # by tensor name: an array if it is constant, and in any case something with a shape
+
+
+def import_graph(model: ModelProto | str | Path) -> Graph:
+    model = model if isinstance(model, ModelProto) else read(model)
+    try:
+        return interpret(model).graph
+    except (LookupError, ValueError, TypeError, AttributeError) as error:
+        raise UnhazeError(
+            f"the ONNX graph is damaged ({type(error).__name__}: {error}); export it again"
+        ) from error
+
+
+def interpret(model: ModelProto, call_type: type[Call] = Call) -> Imported:
+    """`call_type` evaluates constants and tables."""
+    version = int({each.key: each.value for each in model.metadata_props}.get(VERSION_KEY, VERSION))
+    if version > VERSION:
+        raise UnhazeError(
+            f"the QONNX file's format is version {version}, and this unhaze reads {VERSION}; upgrade unhaze"
+        )
+    values: dict[str, Any] = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+    inputs = [each for each in model.graph.input if each.name not in values]
+    if len(inputs) != 1 or len(model.graph.output) != 1:
+        counts = f"{len(inputs)} inputs and {len(model.graph.output)} outputs"
+        raise UnhazeError(f"the network has {counts}; make it take one picture and return one")
+    opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    if opset < OLDEST_OPSET:
+        raise UnhazeError(f"the network uses ONNX opset {opset}; export it with {OLDEST_OPSET} or later")
+    name, output = inputs[0].name, model.graph.output[0].name
+    shape = [side.dim_value for side in inputs[0].type.tensor_type.shape.dim]
+    if len(shape) != 4 or shape[0] > 1 or not shape[1]:
+        raise UnhazeError("the network's input is not 1×C×H×W; export it with one picture as the example")
+
+    nodes = _needed(model, output, values)
+    firsts = [node for node in nodes if node.op_type in elementwise.QUANTISERS and node.input[0] == name]
+    step = (
+        1.0 if firsts and all(np.min(values.get(node.input[1], 0)) >= 0.5 for node in firsts) else PIXEL_STEP
+    )
+    size = shape[2] or FREE_SIDE, shape[3] or FREE_SIDE
+    frame = Input(name="frame", channels=shape[1], low=0, high=255)
+    values[name] = Tensor(name, (Piece.of(Sum.of(frame, step)),), size)
+    values[""] = None
+    for node in nodes:
+        results = _apply(call_type(node, [values[each] for each in node.input], opset))
+        values.update(zip(node.output, results, strict=False))
+
+    result = _settled(values[output])
+    if not isinstance(result, Tensor):
+        raise UnhazeError("the network's output does not depend on the picture")
+    last = result.pieces[0].outcome
+    picture = elementwise.quantised(
+        last.name if isinstance(last, Sum) else output, result, np.full(result.channels, step), 0, 255
+    )
+    graph = tidy(Graph(picture.sum.unsaturated(step)))
+    graph.sizes(size)  # these refuse what they cannot join
+    pixels.inner(graph)
+    return Imported(graph, nodes, values)
+
+
+def _needed(model: ModelProto, output: str, constants: dict[str, np.ndarray]) -> list[NodeProto]:
+    """The nodes that lead to the output, in order, with one for each of our own operators."""
+    makers = {name: node for node in model.graph.node for name in node.output}
+    wanted, nodes = {output}, []
+    for node in reversed(model.graph.node):
+        if wanted.intersection(node.output):
+            tagged = node.doc_string.startswith(standard.TAG)
+            nodes.append(standard.collapsed(node, makers, constants) if tagged else node)
+            wanted.update(filter(None, nodes[-1].input))
+    return nodes[::-1]
+
+
+def _settled(value: Any) -> Any:
+    return value.tensor if isinstance(value, Moved) else value
+
+
+def _apply(call: Call) -> list[Any]:
+    op_type, inputs = call.node.op_type, call.inputs
+    variable = any(isinstance(each, Tensor | Moved) for each in inputs)
+    if op_type in ("Identity", "Dropout") or (
+        op_type == "Cast" and variable and call.attributes["to"] == onnx.TensorProto.FLOAT
+    ):
+        return [inputs[0]]
+    if op_type == "Shape":
+        return [
+            np.array(inputs[0].shape[call.attributes.get("start", 0) : call.attributes.get("end")], np.int64)
+        ]
+    if not variable and call.node.domain in ("", "ai.onnx"):
+        return call.evaluate(inputs)
+    if op_type in layout.MOVES:
+        return layout.move(type(call)(call.node, [inputs[0], *map(_settled, inputs[1:])], call.opset))
+    if op_type in elementwise.QUANTISERS:
+        handler: Any = elementwise.quantiser
+    elif op_type in elementwise.FUNCTIONS:
+        handler = elementwise.function
+    elif not (handler := layers.HANDLERS.get(op_type)):
+        remedy = _REMEDIES.get(op_type, "replace it with the operators listed in docs/own-networks.md")
+        raise call.refusal(f"the operator {op_type} is not supported", remedy)
+    return [handler(type(call)(call.node, list(map(_settled, inputs)), call.opset))]

@@ -1,0 +1,58 @@
+"""The layers of `nets.exact`, as they pass from torch to a QONNX file and on to the integer graph."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import pixels, spectral
+from ..errors import UnsupportedError
+from ..graph import Equalise, GlobalPool, Node
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: str
+    steps: tuple[float, ...]  # of the inputs
+    step: float  # of the result
+    settings: dict[str, Any]
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), separators=(",", ":"))
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Operator:
+        return Operator(**json.loads(text))
+
+    def node(self, name: str, source: Node, *others: Node) -> Node:
+        def require(condition: bool, problem: str, remedy: str) -> None:
+            if not condition:
+                raise UnsupportedError(name, problem, remedy)
+
+        powers = all(math.frexp(step)[0] == 0.5 for step in (*self.steps, self.step))
+        require(powers, "its step is not a power of two", "use quantisers from unhaze.quantisers")
+        require(not source.wide, "its input has more than 8 bits", "pass the step of an 8-bit quantiser")
+        shape: dict[str, Any] = {"name": name, "channels": source.channels, "source": source}
+        if self.kind == "GlobalPool":
+            return GlobalPool(**shape, low=source.low, high=source.high, kind=self.settings["kind"])
+        if self.kind == "SpectralFilter":
+            require(source.high <= 127, "its input is unsigned", "put a signed 8-bit quantiser before it")
+            knots, exponent = np.array(self.settings["knots"]), self.settings["exponent"]
+            shift, peak = round(math.log2(self.step / self.steps[0])), 1 << self.settings["bits"] - 1
+            require(exponent <= -9, "its filter has a gain of 32 or more", "train it with weight decay")
+            require(-12 <= shift <= 12, "its two steps are too far apart", "calibrate its quantisers")
+            return spectral.SpectralFilter(
+                **shape, low=-peak, high=peak - 1, knots=knots, exponent=exponent, shift=shift
+            )
+        require(source.low >= 0, "its input is signed", "give it the unsigned 8-bit image")
+        if self.kind == "Equalise":
+            require(source.channels <= 9, "it has more than nine channels", "equalise nine at a time")
+            return Equalise(**shape, low=0, high=255)
+        require(source.channels == 3, "its input is not RGB", "give it the frame")
+        if self.kind == "BlockStats":
+            return pixels.BlockStats(name=name, source=source)
+        return pixels.Correct(name=name, source=source, coefficients=others[0])

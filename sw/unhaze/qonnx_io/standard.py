@@ -1,0 +1,194 @@
+"""Our own operators as standard ONNX nodes, in float64, which holds their integers exactly.
+
+The last node of each carries a tag. The importer builds the nodes again from the tag and compares
+them with the file's, so that it runs what the file computes and not what a tag claims.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper
+
+from .. import pixels
+from ..errors import UnsupportedError
+from ..graph import POINT, Constant, Graph, Input, Linear, Node, Size, Transpose
+from .operators import Operator
+
+TAG = "unhaze:"
+
+Shape = Sequence[int]
+
+
+class Builder:
+    """`builder.Add(a, b)` appends a node and returns its output's name. Arrays become constants."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.nodes: list[NodeProto] = []
+        self.constants: dict[str, np.ndarray] = {}
+
+    def __getattr__(self, op_type: str) -> Any:
+        def add(*inputs: Any, **attributes: Any) -> str:
+            name = f"{self.prefix}/{op_type}_{len(self.nodes)}"
+            names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+            self.nodes.append(helper.make_node(op_type, names, [name], name, **attributes))
+            return name
+
+        return add
+
+    def constant(self, value: Any) -> str:
+        name = f"{self.prefix}/constant_{len(self.constants)}"
+        self.constants[name] = np.asarray(value)
+        return name
+
+    def floats(self, values: Any) -> str:
+        """A constant of whole numbers, as float64."""
+        return self.constant(np.asarray(values, np.float64))
+
+
+def _equalise(op: Builder, codes: str, shape: Shape) -> str:
+    _, channels, height, width = shape
+    flat = op.Reshape(codes, [channels, height * width])
+    index = op.Cast(flat, to=TensorProto.INT64)
+    ones = op.Expand(1.0, [channels, height * width])
+    counts = op.ScatterElements(np.zeros((channels, 256)), index, ones, axis=1, reduction="add")
+    table = op.Round(op.Div(op.Mul(op.CumSum(counts, 1), 255.0), float(height * width)))
+    return op.Reshape(op.GatherElements(table, index, axis=1), shape)
+
+
+def _global_pool(op: Builder, codes: str, shape: Shape, kind: str) -> str:
+    if kind == "max":
+        return op.ReduceMax(codes, axes=[2, 3])
+    return op.Round(op.Div(op.ReduceSum(codes, [2, 3]), float(shape[2] * shape[3])))
+
+
+def _expansion(op: Builder, codes: str, node: Node, size: Size) -> str:
+    """A composite node that expands to transposes, constants and 1×1 layers."""
+    graph = Graph(node).expanded(size)
+    sizes = graph.sizes(size)
+    values: dict[Node, str] = {graph.input: codes}
+    for each in graph.nodes:
+        if isinstance(each, Constant):
+            values[each] = op.Cast(each.values[None].astype(np.int8), to=TensorProto.DOUBLE)
+        elif isinstance(each, Transpose):
+            values[each] = op.Transpose(
+                values[each.source], perm=[0, 3, 1, 2] if each.channels_to_rows else [0, 3, 2, 1]
+            )
+        elif isinstance(each, Linear):
+            total = None
+            for term in each.terms:
+                weight, source = term.weight[:, :, 0, 0], values[term.source]
+                if term.depthwise:
+                    product = op.Mul(source, op.floats(weight[..., None]))
+                else:
+                    product = op.MatMul(op.floats(weight), op.Reshape(source, [term.source.channels, -1]))
+                    product = op.Reshape(product, [1, each.channels, *sizes[each]])
+                total = op.Add(total, product) if total else product
+            total = op.Mul(total, values[each.gate]) if each.gate else total
+            scaled = op.Mul(total, np.ldexp(1.0, -each.shift)[:, None, None])
+            values[each] = op.Clip(op.Round(scaled), float(each.low), float(each.high))
+    return values[graph.output]
+
+
+def _block_stats(op: Builder, codes: str, size: Size) -> str:
+    sums = least = most = codes
+    counts = np.ones(POINT)
+    for axis, line in zip((2, 3), pixels.axes(size), strict=True):
+        lengths = np.diff(line.edges)[:, None]
+        offsets = np.arange(lengths.max())
+        # Short blocks repeat their last pixel, which changes no extreme and is masked out of the sum.
+        index = np.minimum(line.edges[:-1, None] + np.minimum(offsets, lengths - 1), size[axis - 2] - 1)
+        mask = (offsets < lengths).reshape(*index.shape, *[1] * (3 - axis))
+        sums = op.ReduceSum(
+            op.Mul(op.Gather(sums, index, axis=axis), op.floats(mask)), [axis + 1], keepdims=0
+        )
+        least = op.ReduceMin(op.Gather(least, index, axis=axis), axes=[axis + 1], keepdims=0)
+        most = op.ReduceMax(op.Gather(most, index, axis=axis), axes=[axis + 1], keepdims=0)
+        counts = counts * (lengths if axis == 2 else lengths.T)
+    mean = op.Floor(op.Div(op.Add(sums, counts // 2), counts))
+    return op.Concat(mean, least, most, axis=1)
+
+
+def _correct(op: Builder, codes: str, coefficients: str, size: Size) -> str:
+    def interpolation(line: pixels.Axis, length: int) -> np.ndarray:
+        before, after, weight = (tap[:length] for tap in line.taps)
+        points = np.eye(line.points)
+        return (
+            points[before] * ((1 << pixels.WEIGHT_BITS) - weight[:, None]) + points[after] * weight[:, None]
+        )
+
+    down, across = map(interpolation, pixels.axes(size), size)
+    full = op.MatMul(op.MatMul(down, coefficients), across.T)
+    gain, offset = (op.Gather(full, channels, axis=1) for channels in ([0, 1, 2], [3, 4, 5]))
+    total = op.Add(op.Mul(op.Floor(op.Mul(gain, 2.0**-pixels.GAIN_SHIFT)), codes), offset)
+    return op.Clip(op.Floor(op.Add(op.Mul(total, 2.0**-pixels.OUTPUT_SHIFT), 0.5)), 0.0, 255.0)
+
+
+def build(name: str, operator: Operator, inputs: Sequence[str], shape: Shape) -> Builder:
+    """The nodes for an operator whose first input has this shape. The last one is tagged."""
+    op = Builder(name)
+    codes, *others = (
+        op.Round(op.Div(op.Cast(source, to=TensorProto.DOUBLE), step))
+        for source, step in zip(inputs, operator.steps, strict=True)
+    )
+    size = shape[2], shape[3]
+    match operator.kind:
+        case "Equalise":
+            result = _equalise(op, codes, shape)
+        case "GlobalPool":
+            result = _global_pool(op, codes, shape, operator.settings["kind"])
+        case "SpectralFilter":
+            source = Input(name=name, channels=shape[1], low=-128, high=127)
+            result = _expansion(op, codes, operator.node(name, source), size)
+        case "BlockStats":
+            result = _block_stats(op, codes, size)
+        case "Correct":
+            result = _correct(op, codes, others[0], size)
+        case _:
+            raise ValueError(operator.kind)
+    op.Cast(op.Mul(result, operator.step), to=TensorProto.FLOAT)
+    op.nodes[-1].name = name
+    op.nodes[-1].doc_string = TAG + json.dumps([operator.to_json(), list(shape)])
+    return op
+
+
+def collapsed(
+    last: NodeProto, makers: Mapping[str, NodeProto], constants: Mapping[str, np.ndarray]
+) -> NodeProto:
+    """One placeholder for the nodes that end in a tagged one, if they are what the tag says."""
+    refusal = UnsupportedError(
+        last.name, "its nodes are not the ones that its tag describes", "export the network again"
+    )
+    try:
+        text, shape = json.loads(last.doc_string.removeprefix(TAG))
+        operator = Operator.from_json(text)
+        inputs = [f"input {index}" for index in range(len(operator.steps))]
+        expected = build(last.name, operator, inputs, shape)
+    except (ValueError, TypeError, LookupError) as error:
+        raise refusal from error
+
+    def form(node: NodeProto) -> tuple[Any, ...]:
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        return node.op_type, node.domain, len(node.input), attributes
+
+    found = {expected.nodes[-1].output[0]: last.output[0]}  # our names to the file's
+    for node in reversed(expected.nodes):
+        actual = makers.get(found[node.output[0]])
+        if actual is None or form(actual) != form(node):
+            raise refusal
+        for ours, theirs in zip(node.input, actual.input, strict=True):
+            if ours not in expected.constants:
+                same = found.setdefault(ours, theirs) == theirs
+            else:
+                value, wanted = constants.get(theirs), expected.constants[ours]
+                same = value is not None and value.dtype == wanted.dtype and np.array_equal(value, wanted)
+            if not same:
+                raise refusal
+    sources = [found[name] for name in inputs]
+    return helper.make_node(
+        "Exact", sources, last.output, last.name, domain="unhaze", operator=text, shape=shape
+    )

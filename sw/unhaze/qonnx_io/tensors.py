@@ -1,0 +1,205 @@
+"""What the importer knows of an ONNX tensor that depends on the frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Literal
+
+import numpy as np
+
+from ..errors import UnsupportedError
+from ..graph import GlobalPool, Lookup, MaxPool, Node, Size, Window
+from .sums import Sum, joined, selection
+
+LANES = 9  # channels that the core reads in a step
+
+Pool = Window | Literal["mean", "max"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A function of one 8-bit node, as float32 computes it."""
+
+    source: Node
+    values: np.ndarray  # channels × 256, indexed by the code modulo 256
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Some channels of a tensor, as a sum, as a table, or both.
+
+    `pools` come after the sum. They wait for its quantiser, since the core pools only 8-bit values.
+    """
+
+    channels: int
+    outcome: Sum | UnsupportedError  # why it is no sum matters only if the table will not do
+    table: Table | None = None
+    pools: tuple[tuple[str, Pool], ...] = ()
+
+    @staticmethod
+    def of(value: Sum) -> Piece:
+        if not value.plain or value.source.wide:
+            return Piece(value.channels, value)
+        node = value.source
+        codes = np.arange(256).astype(node.dtype).clip(node.low, node.high)
+        return Piece(node.channels, value, Table(node, np.outer(value.step, codes).astype(np.float32)))
+
+    @property
+    def unpooled(self) -> Sum:
+        if isinstance(self.outcome, UnsupportedError):
+            raise self.outcome
+        return self.outcome
+
+    @cached_property
+    def sum(self) -> Sum:
+        if not self.pools:
+            return self.unpooled
+        name, pool = self.pools[-1]
+        if pool == "mean":
+            problem = "its mean is not rounded, so it has no fixed-point form"
+            raise UnsupportedError(name, problem, "use unhaze.nets.exact.GlobalPool")
+        exact = self.unpooled.exact
+        return Sum.of(self._pooled(exact.source), exact.step)
+
+    def _pooled(self, node: Node) -> Node:
+        for name, pool in self.pools:
+            if node.wide:
+                raise UnsupportedError(
+                    name, "its input has more than 8 bits", "put an 8-bit quantiser before it"
+                )
+            shape = {
+                "name": name,
+                "channels": node.channels,
+                "low": node.low,
+                "high": node.high,
+                "source": node,
+            }
+            node = (
+                MaxPool(**shape, window=pool) if isinstance(pool, Window) else GlobalPool(**shape, kind=pool)
+            )  # type: ignore[arg-type]
+        return node
+
+    def pooled(self, name: str, pool: Pool) -> Piece:
+        if isinstance(self.outcome, UnsupportedError) or self.averaged:
+            return Piece(self.channels, self.sum, pools=((name, pool),))  # which raises
+        waiting = Piece(self.channels, self.outcome, pools=(*self.pools, (name, pool)))
+        stored = self.outcome.plain and not self.outcome.source.wide
+        return Piece.of(waiting.sum) if stored and pool != "mean" else waiting
+
+    @property
+    def averaged(self) -> bool:
+        return any(pool == "mean" for _, pool in self.pools)
+
+    def mapped(
+        self, on_sum: Callable[[Sum], Sum], on_values: Callable[[np.ndarray], np.ndarray], commutes: bool
+    ) -> Piece:
+        """An element-wise function. If it `commutes` with the pools, they go on waiting."""
+        if self.pools and commutes:
+            return replace(self, outcome=on_sum(self.unpooled))
+        piece = Piece.of(self.sum) if self.pools else self
+        table = piece.table and Table(piece.table.source, on_values(piece.table.values))
+        try:
+            return Piece(self.channels, on_sum(piece.sum), table)
+        except UnsupportedError as refusal:
+            if table is None:
+                raise
+            return Piece(self.channels, refusal, table)
+
+    def take(self, channels: np.ndarray) -> Piece:
+        if np.array_equal(channels, np.arange(self.channels)):
+            return self
+        outcome = self.outcome.take(channels) if isinstance(self.outcome, Sum) else self.outcome
+        table = self.table and Table(selection(self.table.source, channels), self.table.values[channels])
+        return Piece(len(channels), outcome, table, self.pools)
+
+    def quantised(self, name: str, step: np.ndarray, low: int, high: int) -> Piece:
+        if self.averaged:
+            return Piece.of(Sum.of(self._mean(step), step)).quantised(name, step, low, high)
+        if isinstance(self.outcome, Sum) and self.outcome.keeps(step, low, high):
+            return Piece.of(self.sum)
+        if self.table and high - low < 256:
+            codes = np.rint(self.table.values / step[:, None]).clip(low, high)
+            if np.isnan(codes).any():
+                problem = "its input is not a number for some values"
+                raise UnsupportedError(name, problem, "clamp the argument of the function before it")
+            if (codes == codes[0]).all():
+                return Piece.of(Sum.of(_lookup(name, self.table.source, codes[0]), step))
+            if not isinstance(self.outcome, Sum) and self.channels <= LANES:  # an image's normalisation
+                nodes = (
+                    _lookup(name, selection(self.table.source, np.array([row])), codes[row])
+                    for row in range(self.channels)
+                )
+                return Piece.of(joined(name, list(map(Sum.of, nodes, step))).exact)
+        value = self.unpooled if self.unpooled.macs else replace(self.unpooled, name=name)
+        return Piece.of(Sum.of(self._pooled(value.node(step, low, high)), step))
+
+    def _mean(self, step: np.ndarray) -> Node:
+        """The core rounds a mean to its input's step, so the input must be exact at the result's."""
+        exact = self.unpooled.exact
+        if (exact.step % step == 0).all() and not (node := exact.unsaturated(step)).wide:
+            return self._pooled(node)
+        problem = "its mean is quantised at a scale other than its input's"
+        remedy = "use unhaze.nets.exact.GlobalPool, or one quantiser both before and after it"
+        raise UnsupportedError(self.pools[-1][0], problem, remedy)
+
+
+def _lookup(name: str, source: Node, codes: np.ndarray) -> Lookup:
+    low, high = min(int(codes.min()), 0), max(int(codes.max()), 0)
+    table = codes.astype(np.int64)
+    return Lookup(name=name, channels=source.channels, low=low, high=high, source=source, table=table)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Pieces side by side, so that a concatenation costs nothing until something needs it whole."""
+
+    name: str
+    pieces: tuple[Piece, ...]
+    size: Size | None  # at the file's frame size; None once it is pooled to a point
+    rank: int = 4
+
+    @property
+    def channels(self) -> int:
+        return sum(piece.channels for piece in self.pieces)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (1, self.channels, *(self.size or (1, 1)))[: self.rank]
+
+    def spans(self) -> Iterator[tuple[Piece, slice]]:
+        start = 0
+        for piece in self.pieces:
+            yield piece, slice(start, start + piece.channels)
+            start += piece.channels
+
+    def holding(self, pieces: Iterator[Piece] | Sequence[Piece]) -> Tensor:
+        return replace(self, pieces=tuple(pieces))
+
+    @cached_property
+    def whole(self) -> Tensor:
+        if len(self.pieces) == 1:
+            return self
+        return self.holding([Piece.of(joined(self.name, [piece.sum for piece in self.pieces]))])
+
+    @property
+    def sum(self) -> Sum:
+        return self.whole.pieces[0].sum
+
+    def take(self, channels: np.ndarray) -> Tensor:
+        owners = [(piece, span.start) for piece, span in self.spans() for _ in range(piece.channels)]
+        runs = [(*owner, np.array(list(run))) for owner, run in groupby(channels, owners.__getitem__)]
+        if len(runs) > len(self.pieces):
+            return self.whole.take(channels)
+        return self.holding([piece.take(run - start) for piece, start, run in runs])
+
+    def packed(self, window: Window) -> Tensor:
+        """Whole, if that saves a convolution enough steps to pay for the copy, and needs no wider values."""
+        sums = [piece.sum for piece in self.pieces]
+        if not all(each.plain for each in sums) or len({each.source.dtype for each in sums}) > 1:
+            return self
+        apart = sum(-(-each.channels // LANES) for each in sums)
+        worthwhile = apart * (1 / 3 if window.kernel == (1, 1) else 3 / 4)
+        return self.whole if -(-self.channels // LANES) <= worthwhile else self
