@@ -17,7 +17,8 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from .errors import UnhazeError
 from .files import protect, replacing
 
-_H264 = ("libx264", {"crf": "18", "preset": "veryfast"})
+# Chroma is sampled between pixels, which H.264 must be told.
+_H264 = ("libx264", {"crf": "18", "preset": "veryfast", "x264-params": "chromaloc=1"})
 _VP9 = ("libvpx-vp9", {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"})
 ENCODERS = {**dict.fromkeys((".mp4", ".m4v", ".mov", ".mkv", ".avi", ".ts"), _H264), ".webm": _VP9}
 

@@ -82,7 +82,7 @@ def test_colour_is_kept(tmp_path, colorspace, color_range):
     source = make(tmp_path / "in.mp4", range(3), colorspace=colorspace, color_range=color_range)
     assert error(video.frames(source), map(scene, range(3))) < 1.5
     video.convert(source, result := tmp_path / "out.mp4", unchanged)
-    assert error(video.frames(result), map(scene, range(3))) < 3
+    assert error(video.frames(result), map(scene, range(3))) < 2.5
     with av.open(str(result)) as container:
         frame = next(container.decode(video=0))
     assert (frame.colorspace, frame.color_range) == (colorspace, color_range)
