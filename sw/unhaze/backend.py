@@ -16,6 +16,7 @@ from . import pixels
 from .errors import UnhazeError
 from .graph import Graph, Size
 from .pixels import MAX_SIDE
+from .program import Program
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Options:
     design: str = "core"
     progress: Callable[[float], None] | None = field(default=None, repr=False)  # told 0..1 of each frame
     waveform: Path | None = None
+    program: Program | None = None  # the user's compiled one, which must be for this core
 
 
 class Result(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, repeat
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -53,14 +53,14 @@ class Dehazer:
         progress: Callable[[float], None] | None = None,
         waveform: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.graph = model if isinstance(model, Graph) else model_store.load(model)
+        self.graph, program = (model, None) if isinstance(model, Graph) else model_store.read(model)
         for end, node in (("takes", self.graph.input), ("gives", self.graph.output)):
             if node.channels not in (1, 3) or node.dtype is not np.uint8:
                 raise UnhazeError(
                     f"the network {end} {node.channels} channels of {node.dtype.__name__}; "
                     "begin and end it with an unsigned 8-bit quantiser of one or three channels"
                 )
-        options = Options(os.fspath(board), design, progress, Path(waveform) if waveform else None)
+        options = Options(os.fspath(board), design, progress, Path(waveform) if waveform else None, program)
         self.backend = open_backend(backend, self.graph, options)
         self.statistics: dict[str, int | float] = {}
 
@@ -105,7 +105,7 @@ class Dehazer:
             raise UnhazeError("the network takes one channel, and the picture has colour; make it grey first")
         return frame
 
-    def _finished(self, image: AnyImage, picture: Picture, result: Result) -> AnyImage:
+    def _finished(self, image: object, picture: Picture, result: Result) -> Any:
         self.statistics = result.statistics
         rgb, alpha = pictures.from_array(result.picture).rgb, picture.alpha
         if alpha is not None and alpha.shape != rgb.shape[:2]:

@@ -38,4 +38,6 @@ def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     taken = identities(inputs)
     for identity, output in identities(outputs).items():
         if identity in taken:
-            raise UnhazeError(f"writing {output} would overwrite the input {taken[identity]}; choose another name")
+            raise UnhazeError(
+                f"writing {output} would overwrite the input {taken[identity]}; choose another name"
+            )

@@ -2,12 +2,19 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from . import graph_file
 from .errors import UnhazeError
 from .graph import Graph
+from .program import SUFFIX, Program
 
 FOLDER = Path(__file__).parent / "models"
+
+
+class Model(NamedTuple):
+    graph: Graph
+    program: Program | None = None  # if the file was one
 
 
 def shipped() -> list[str]:
@@ -22,13 +29,33 @@ def locate(model: str | os.PathLike[str]) -> Path:
     return Path(model)
 
 
-def load(model: str | os.PathLike[str]) -> Graph:
+def read(model: str | os.PathLike[str]) -> Model:
     path = locate(model)
-    match path.suffix.lower():
-        case ".npz":
-            return graph_file.load(path)
-        case ".onnx":
-            from .qonnx_io.importer import import_graph
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        return Model(graph_file.load(path))
+    if suffix == SUFFIX:
+        program = Program.load(path)
+        return Model(program.graph, program)
+    if suffix == ".onnx":
+        from .qonnx_io.importer import import_graph
 
-            return import_graph(path)
-    raise UnhazeError(f"cannot load {path}: a model's name ends with .onnx, .npz or .safetensors")
+        return Model(import_graph(path))
+    if suffix == ".safetensors":
+        return Model(_from_checkpoint(path))
+    raise UnhazeError(f"cannot load {path}: a model's name ends with .onnx, .npz, .safetensors or {SUFFIX}")
+
+
+def load(model: str | os.PathLike[str]) -> Graph:
+    return read(model).graph
+
+
+def _from_checkpoint(path: Path) -> Graph:
+    from .nets import checkpoint
+    from .qonnx_io.export import export
+    from .qonnx_io.importer import import_graph
+
+    trained = checkpoint.load(path)
+    if not trained.exponents:
+        raise UnhazeError(f"{path} is not quantised yet; finish its recipe with `unhaze train`")
+    return import_graph(export(trained.network))

@@ -6,6 +6,7 @@ import ctypes
 import io
 import warnings
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -151,9 +152,9 @@ def write(path: Path, picture: Picture) -> None:
         draft.write_bytes(encoded.getbuffer())
 
 
-def listed(folder: Path) -> list[Path]:
+def listed(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
     """The pictures directly in a folder, by name. Hidden files, such as macOS's `._`, are left out."""
-    named = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+    named = (path for path in folder.iterdir() if path.suffix.lower() in suffixes)
     return sorted(path for path in named if not path.name.startswith(".") and not path.is_dir())
 
 

@@ -1,11 +1,23 @@
 """Which extra of the package brings which module."""
 
+from typing import NamedTuple
+
+
+class Extra(NamedTuple):
+    purpose: str
+    modules: tuple[str, ...]
+
+
 EXTRAS = {
-    "video": ("av",),
-    "rtl": ("amaranth", "rattler"),
-    "onnx": ("onnx",),
-    "plot": ("matplotlib",),
-    "train": ("torch", "brevitas", "qonnx", "safetensors", "tensorboard"),
+    "video": Extra("videos and cameras", ("av",)),
+    "rtl": Extra("generating the hardware", ("amaranth", "rattler")),
+    "plot": Extra("report --plot", ("matplotlib",)),
+    "demo": Extra("the demo's picture", ("skimage", "scipy")),
+    "onnx": Extra("reading QONNX files", ("onnx", "onnxruntime", "qonnx")),
+    "train": Extra(
+        "train, export and checkpoints",
+        ("torch", "brevitas", "safetensors", "msgspec", "cv2", "tensorboard", "tqdm"),
+    ),
 }
 
 
@@ -15,7 +27,7 @@ def install_command(extra: str) -> str:
 
 def remedy(error: ModuleNotFoundError) -> str:
     module = (error.name or "").partition(".")[0]
-    for extra, modules in EXTRAS.items():
-        if module in modules:
-            return f"this needs {module}; in the unhaze checkout, run {install_command(extra)}"
+    for name, extra in EXTRAS.items():
+        if module in extra.modules:
+            return f"this needs {module}; in the unhaze checkout, run {install_command(name)}"
     return str(error)

@@ -5,6 +5,8 @@ It imports heavy libraries inside `main`, so that its `--help` is quick and need
 """
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -19,6 +21,7 @@ COMMANDS = {
     "eval": "score a model on pairs of hazy and clear pictures",
     "compile": "compile a model for one board and frame size",
     "report": "predict cycles, layer by layer",
+    "demo": "dehaze a sample picture on the RTL",
     "setup": "install Verilator and Yosys",
     "doctor": "say what is installed and how to get the rest",
 }
@@ -40,9 +43,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid text
     try:
         arguments = parse(sys.argv[1:] if words is None else words)
         return arguments.main(arguments) or 0
+    except BrokenPipeError:  # as into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (UnhazeError, OSError, MemoryError, ModuleNotFoundError) as error:
         complain(error)
         return 1

@@ -1,7 +1,18 @@
 """Options that several commands share."""
 
+from __future__ import annotations
+
 import argparse
 import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .output import Progress
+
+if TYPE_CHECKING:
+    from unhaze import Dehazer
+    from unhaze.graph import Graph, Size
+    from unhaze.target import Target
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -57,3 +68,35 @@ def size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"(\d+)[xX×](\d+)", text)):
         raise argparse.ArgumentTypeError(f"'{text}' is no size; write width x height, such as 640x480")
     return int(match[2]), int(match[1])
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of 1 or more")
+    return int(text)
+
+
+def open_dehazer(arguments: argparse.Namespace, progress: Progress, waveform: Path | None = None) -> Dehazer:
+    """As `add_model` and `add_backend` describe it."""
+    from unhaze import Dehazer
+
+    return Dehazer(
+        arguments.model,
+        arguments.backend,
+        board=arguments.board,
+        design=arguments.design,
+        progress=progress.simulating,
+        waveform=waveform,
+    )
+
+
+def compiler_inputs(arguments: argparse.Namespace, output: Path | None) -> tuple[Graph, Size, Target]:
+    """As `add_model`, `add_size` and `add_board` describe them. The size is the padded one."""
+    from unhaze import files, model_store
+    from unhaze.backend import padded_size
+    from unhaze_boards import load_board
+
+    target, path = load_board(arguments.board), model_store.locate(arguments.model)
+    files.protect([path, Path(arguments.board)], [output] if output else [])
+    graph = model_store.load(path)
+    return graph, padded_size(graph, arguments.size), target
