@@ -13,11 +13,13 @@ from .g2d import G2d
 from .layers import Network
 from .realtime import Realtime
 from .temhrm import TemHrm
+from .temhrm_lite import TemHrmLite
 
 NETWORKS: dict[str, partial[Network]] = {
     "realtime": partial(Realtime),
     "temhrm": partial(TemHrm),
     "temhrm-1m": partial(TemHrm, width=126),
+    "temhrm-lite": partial(TemHrmLite),
     "g2d": partial(G2d),
     "g2d-plus": partial(G2d, depth=4),
 }
