@@ -21,7 +21,10 @@ COMMANDS = {
     "eval": "score a model on pairs of hazy and clear pictures",
     "compile": "compile a model for one board and frame size",
     "report": "predict cycles, layer by layer",
+    "synth": "count the FPGA resources that a board's design takes, with Yosys",
     "demo": "dehaze a sample picture on the RTL",
+    "train": "fine-tune a model on your pictures, or follow a recipe",
+    "testset": "rebuild the indoor test set from NYU Depth",
     "setup": "install Verilator and Yosys",
     "doctor": "say what is installed and how to get the rest",
 }

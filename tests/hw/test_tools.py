@@ -10,7 +10,7 @@ def test_subprocesses_find_the_tools_and_keep_our_python(monkeypatch):
     monkeypatch.setenv("VERILATOR_ROOT", "/another/verilator")
     script = "verilator --version; yosys -V; python3 -c 'import sys; print(sys.prefix)'"
     printed = subprocess.check_output(["sh", "-c", script], env=tools.environment(), text=True).splitlines()
-    assert [line.split()[1] for line in printed[:2]] == list(tools.VERSIONS.values())
+    assert [line.split()[1].rstrip("+") for line in printed[:2]] == list(tools.VERSIONS.values())
     assert printed[2] == sys.prefix
 
 
