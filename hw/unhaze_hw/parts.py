@@ -29,6 +29,13 @@ def delayed(m: Module, value: Any, cycles: int = 1, domain: str = "sync") -> Any
     return value
 
 
+def delayed_briskly(m: Module, value: Any, cycles: int) -> Any:
+    """Like `delayed`, but it ends in a flip-flop: a shift register's output is too slow to feed much logic."""
+    stage = Signal(value.shape())
+    m.d.sync += stage.eq(delayed(m, value, cycles - 1))
+    return stage
+
+
 def delayed_flag(m: Module, flag: Any, cycles: int = 1) -> Any:
     """Like `delayed`, but a reset clears it: for the marks that say what is in a pipeline."""
     if cycles == 0:

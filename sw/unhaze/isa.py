@@ -12,7 +12,7 @@ VERSION = 1
 
 LANES = 9
 OUTPUTS = 2 * LANES  # of one pass
-DEPTHWISE_TAPS = 3  # along a row, in one step
+NEIGHBOURS = 3  # pixels along a row that one step can combine
 DIGIT_BITS = 4  # of a weight that takes several steps
 
 # One multiplier makes two products, LANE_SHIFT bits apart. Nine low products of int8
@@ -62,6 +62,15 @@ class Reduction(IntEnum):
     MEAN = 0
     MAX = 1
     HISTOGRAM = 2
+
+
+class Inputs(IntEnum):
+    """What a step multiplies, for each pixel."""
+
+    CHANNELS = 0  # its nine channels
+    DEPTHWISE = 1  # for output n, channel n mod 9 of it and the next two pixels
+    FIRST_THREE = 2  # channels 0-2 of those three pixels
+    SECOND_THREE = 3  # channels 3-5
 
 
 class Action(IntEnum):
@@ -122,6 +131,8 @@ CONVOLVE = Layout(
     Field("width", 14, "Of the source's frame. Steps read padding outside it."),
     Field("height", 14, "Likewise."),
     Field("gather", 1, "A block reads every second word."),
+    Field("wrap", 1, "Blocks run on from one row into the next. Rows must be whole and contiguous."),
+    Field("odd", 1, "The last row writes only outputs 0-8: for passes that make two rows at once."),
     Field("target", ADDRESS_BITS, "Word that the passes' offsets are added to, for the first block."),
     Field("target_step", 8, "Words from block to block."),
     Field("target_row", ADDRESS_BITS, "Words from row to row."),
@@ -170,7 +181,7 @@ STEP = Layout(
     Field("action", 2, "Add, shift and add, set operands, or keep the larger operands."),
     Field("upper", 1, "The operands are those of outputs 9-17."),
     Field("is_unsigned", 1, "The bytes are uint8, and are read less 128."),
-    Field("depthwise", 1, "Inputs 0-2 of output n are channel n mod 9 of three neighbouring pixels."),
+    Field("inputs", 2, "Nine channels of one pixel; or of three pixels: one channel, channels 0-2, or 3-5."),
     Field("broadcast", 1, "Every pixel reads the same word."),
 )
 

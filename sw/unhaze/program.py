@@ -35,6 +35,7 @@ class Program:
     output: TensorLayout
     work_bytes: int
     macs: int
+    cycles: int  # predicted
     code: np.ndarray
 
     def save(self, path: str | Path) -> None:
@@ -44,7 +45,8 @@ class Program:
             "output": asdict(self.output),
         }
         description |= {
-            name: getattr(self, name) for name in ("frame", "board", "signature", "work_bytes", "macs")
+            name: getattr(self, name)
+            for name in ("frame", "board", "signature", "work_bytes", "macs", "cycles")
         }
         text = np.frombuffer(json.dumps(description).encode(), np.uint8)
         arrays: dict[str, Any] = {"program": text, "code": self.code, **graph_file.to_arrays(self.graph)}

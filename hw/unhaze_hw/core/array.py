@@ -6,9 +6,9 @@ from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from unhaze.isa import DEPTHWISE_TAPS, LANE_SHIFT, LANES, OUTPUTS
+from unhaze.isa import NEIGHBOURS, LANE_SHIFT, LANES, OUTPUTS, Inputs
 
-from ..parts import WORD_BITS, byte, delayed, register
+from ..parts import WORD_BITS, byte, delayed, named, register
 
 SUM_BITS = 19
 CASCADE_BITS = LANE_SHIFT + SUM_BITS
@@ -17,7 +17,7 @@ CASCADE_BITS = LANE_SHIFT + SUM_BITS
 class MultiplierArray(wiring.Component):
     """`sums[p][o] = Σ window[p][i] · weights[i][o]` over the nine inputs, in every cycle.
 
-    With `depthwise`, inputs 0-2 of output `o` are channel `o % 9` of pixels `p`, `p + 1` and `p + 2`.
+    `inputs` can put channels of pixels `p + 1` and `p + 2` among them instead.
     There is no flow control: `weights[i]` must follow its window by `weight_delay(i)` cycles,
     and the sums follow it by `delay`.
 
@@ -31,8 +31,8 @@ class MultiplierArray(wiring.Component):
         self.delay = 8 if double_clock else 13
         super().__init__(
             {
-                "window": In(WORD_BITS).array(pixels + DEPTHWISE_TAPS - 1),
-                "depthwise": In(1),
+                "window": In(WORD_BITS).array(pixels + NEIGHBOURS - 1),
+                "inputs": In(2),
                 "weights": In(8 * OUTPUTS).array(LANES),
                 "sums": Out(signed(SUM_BITS)).array(pixels, OUTPUTS),
             }
@@ -45,6 +45,7 @@ class MultiplierArray(wiring.Component):
         m = Module()
         domain, share = ("fast", 2) if self.double_clock else ("sync", 1)
         phase = self._phase(m) if self.double_clock else None
+        depthwise = named(m, self.inputs == Inputs.DEPTHWISE)
 
         def feed(values: list[Any], lane: int) -> Any:
             """One input of a cascade, as late as the sum that it joins."""
@@ -56,9 +57,9 @@ class MultiplierArray(wiring.Component):
         packed = [[self._packed(m, lane, output) for lane in range(LANES)] for output in range(LANES)]
         for first in range(0, self.pixels, share):
             pixels = range(first, first + share)
+            common = {(p, lane): self._common(m, p, lane) for p in pixels for lane in range(LANES)}
             shared = {
-                lane: feed([byte(self.window[p], lane) for p in pixels], lane)
-                for lane in range(DEPTHWISE_TAPS, LANES)
+                lane: feed([common[p, lane] for p in pixels], lane) for lane in range(NEIGHBOURS, LANES)
             }
             for output in range(LANES):
                 # Half a lane keeps the low sum positive, so that it never borrows from the high one.
@@ -67,7 +68,8 @@ class MultiplierArray(wiring.Component):
                     if lane in shared:
                         activation = shared[lane]
                     else:
-                        activation = feed([self._tap(p, lane, output) for p in pixels], lane)
+                        taps = {p: byte(self.window[p + lane], output) for p in pixels}
+                        activation = feed([Mux(depthwise, taps[p], common[p, lane]) for p in pixels], lane)
                     left = delayed(m, packed[output][lane], domain=domain)
                     right = delayed(m, activation.as_signed(), domain=domain)
                     before, total = total, register(signed(CASCADE_BITS), "cascade")
@@ -79,8 +81,12 @@ class MultiplierArray(wiring.Component):
                     m.d.comb += self.sums[pixel][LANES + output].eq(both[LANE_SHIFT:])
         return m
 
-    def _tap(self, pixel: int, lane: int, output: int) -> Any:
-        return Mux(self.depthwise, byte(self.window[pixel + lane], output), byte(self.window[pixel], lane))
+    def _common(self, m: Module, pixel: int, lane: int) -> Any:
+        """The input that all outputs share."""
+        neighbour, channel = divmod(lane, NEIGHBOURS)
+        word = self.window[pixel + neighbour]
+        narrow = Mux(self.inputs == Inputs.FIRST_THREE, byte(word, channel), byte(word, channel + NEIGHBOURS))
+        return named(m, Mux(self.inputs >= Inputs.FIRST_THREE, narrow, byte(self.window[pixel], lane)))
 
     def _packed(self, m: Module, lane: int, output: int) -> Any:
         low, high = byte(self.weights[lane], output), byte(self.weights[lane], LANES + output)

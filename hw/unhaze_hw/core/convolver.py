@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from unhaze import isa
 from unhaze.target import CoreConfig
 
-from ..parts import WORD_BITS, delayed, delayed_flag, struct
+from ..parts import WORD_BITS, delayed, delayed_briskly, delayed_flag, struct
 from .accumulators import HEADER_INPUTS, Accumulators
 from .array import MultiplierArray
 from .epilogue import TABLE_WRITE, Epilogue
@@ -76,11 +76,11 @@ class Convolver(wiring.Component):
                 Mux(borrowed, delayed(m, self.borrow.address, CONTROL_DELAY + 1), window.address)
             ),
             self.borrow.arrived.eq(delayed_flag(m, borrowed, read_delay(self.config))),
-            array.depthwise.eq(delayed(m, step.depthwise, window.delay)),
+            array.inputs.eq(delayed_briskly(m, step.inputs, window.delay)),
             accumulators.valid.eq(delayed_flag(m, sequencer.step, sums_time)),
-            accumulators.marks.eq(delayed(m, sequencer.marks, sums_time)),
-            accumulators.action.eq(delayed(m, step.action, sums_time - CONTROL_DELAY)),
-            accumulators.upper.eq(delayed(m, step.upper, sums_time - CONTROL_DELAY)),
+            accumulators.marks.eq(delayed_briskly(m, sequencer.marks, sums_time)),
+            accumulators.action.eq(delayed_briskly(m, step.action, sums_time - CONTROL_DELAY)),
+            accumulators.upper.eq(delayed_briskly(m, step.upper, sums_time - CONTROL_DELAY)),
             epilogue.table.eq(self.table),
         ]
         for lane in range(HEADER_INPUTS):

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from unhaze import isa
 
-from ..parts import delayed_flag, named, register, struct
+from ..parts import delayed, delayed_flag, named, register, struct
 
 CONTROL_DELAY = 2  # from a row's number to its control word
 
@@ -55,12 +55,14 @@ class Sequencer(wiring.Component):
         cooldown, header_waiting = Signal(8), Signal()
         header_arrived = delayed_flag(m, self.header, CONTROL_DELAY)
         ends_row = named(m, (columns[6:] == 0) & (columns[:6] <= job.block))
+        last_row = named(m, rows[1:] == 0)
+        carried = delayed(m, (job.columns - job.block)[:14])
 
         m.d.comb += [
             marks.last.eq(steps[1:] == 0),
             marks.first.eq(self.row == first_row),
-            marks.both.eq(this_pass.both),
-            marks.pixels.eq(Mux(ends_row, columns, job.block)),
+            marks.both.eq(this_pass.both & ~(job.odd & last_row)),
+            marks.pixels.eq(Mux(ends_row & (last_row | ~job.wrap), columns, job.block)),
         ]
         opens_pass, target = register(1), register(isa.ADDRESS_BITS)
         m.d.comb += [marks.opens_pass.eq(opens_pass), marks.target.eq(target)]
@@ -94,17 +96,16 @@ class Sequencer(wiring.Component):
                 m.d.sync += [self.row.eq(self.row + 1), steps.eq(steps - 1)]
                 with m.If(marks.last):
                     m.d.sync += [cooldown.eq(this_pass.period), steps.eq(this_pass.steps), opens_pass.eq(0)]
-                    with m.If(~ends_row):
+                    with m.If(~ends_row | ~last_row):
                         m.d.sync += [self.row.eq(first_row), columns.eq(columns - job.block)]
                         m.d.sync += [self.source.eq(self.source + job.x_step), self.x.eq(self.x + job.x_step)]
                         m.d.sync += target.eq(target + job.target_step)
-                    with m.Elif(rows[1:] != 0):
-                        m.d.sync += [
-                            self.row.eq(first_row),
-                            rows.eq(rows - 1),
-                            self.y.eq(self.y + job.y_step),
-                        ]
-                        begin_row(row_source + job.source_row, row_target + job.target_row)
+                        with m.If(ends_row):
+                            m.d.sync += [rows.eq(rows - 1), self.y.eq(self.y + job.y_step)]
+                        with m.If(ends_row & job.wrap):
+                            m.d.sync += [columns.eq(columns + carried), self.x.eq(self.x - carried)]
+                        with m.Elif(ends_row):
+                            begin_row(row_source + job.source_row, row_target + job.target_row)
                     with m.Elif(passes[1:] != 0):
                         m.d.sync += passes.eq(passes - 1)
                         m.next = "ask"

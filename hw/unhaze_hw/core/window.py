@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from unhaze import isa
 from unhaze.target import CoreConfig
 
-from ..parts import WORD_BITS, byte, delayed, named, struct
+from ..parts import WORD_BITS, byte, delayed, delayed_briskly, named, struct
 from .scratchpad import read_delay
 
 
@@ -32,7 +32,7 @@ class Window(wiring.Component):
                 "y": In(14),
                 "address": Out(isa.ADDRESS_BITS),
                 "words": In(WORD_BITS).array(config.banks),
-                "o": Out(WORD_BITS).array(config.pixels + isa.DEPTHWISE_TAPS - 1),
+                "o": Out(WORD_BITS).array(config.pixels + isa.NEIGHBOURS - 1),
             }
         )
 
@@ -42,11 +42,14 @@ class Window(wiring.Component):
         m.d.sync += self.address.eq(Mux(step.broadcast, job.origin, self.source) + step.offset)
 
         x, y = delayed(m, self.x + step.dx), delayed(m, self.y + step.dy)
-        row_inside = delayed(m, (y >= 0) & (y < job.height), 2)
+        row_inside, next_row_inside = (
+            delayed(m, (row >= 0) & (row < job.height)) for row in (delayed(m, y), delayed(m, y + 1))
+        )
+        row_end = delayed(m, self._clipped(m, delayed(m, job.width - self.x)))
         begin, end = (self._clipped(m, delayed(m, edge)) for edge in (-x, job.width - x))
         takes_operand = step.action >= isa.Action.OPERAND
         broadcast, is_unsigned, lowest = (
-            delayed(m, flag, self.delay - 1)
+            delayed_briskly(m, flag, self.delay - 1)
             for flag in (step.broadcast, step.is_unsigned, step.is_unsigned | takes_operand)
         )
         everywhere = delayed(m, step.broadcast, 3)
@@ -54,8 +57,9 @@ class Window(wiring.Component):
         for pixel, out in enumerate(self.o):
             far = 2 * pixel if 2 * pixel < self.config.banks and pixel < self.config.pixels else pixel
             near_inside, far_inside = ((begin <= column) & (end > column) for column in (pixel, far))
-            inside = everywhere | row_inside & Mux(job.gather, far_inside, near_inside)
-            inside = delayed(m, inside, self.delay - 4)
+            inside = row_inside & Mux(job.gather, far_inside, near_inside)
+            inside = Mux(job.wrap & (row_end <= pixel), next_row_inside & (end <= pixel), inside)
+            inside = delayed(m, everywhere | inside, self.delay - 4)
             word = named(
                 m, Mux(broadcast, self.words[0], Mux(job.gather, self.words[far], self.words[pixel]))
             )

@@ -1,6 +1,6 @@
 """From an integer graph to a program for the core.
 
-lowering (with steps) -> planner (with fusion, scratchpad, costs) -> schedule -> assembler
+lowering (with passes, blocks) -> planner (with fusion, scratchpad, costs) -> schedule -> assembler
 """
 
 from dataclasses import dataclass
@@ -32,10 +32,9 @@ def link(graph: Graph, frame: Size, scheduled: Schedule) -> Program:
         ) from error
     target, lowered = scheduled.target, scheduled.lowered
     layouts = lowered.input.layout, lowered.output.layout
-    work_bytes = scheduled.dram.work_bytes
-    return Program(
-        graph, frame, target.name, target.core.signature, *layouts, work_bytes, graph.macs(frame), code
-    )
+    predicted = _estimate(graph, frame, scheduled)
+    costs = scheduled.dram.work_bytes, predicted.macs, predicted.cycles
+    return Program(graph, frame, target.name, target.core.signature, *layouts, *costs, code)
 
 
 def compile_graph(graph: Graph, frame: Size, target: Target) -> Program:
@@ -62,4 +61,8 @@ class Estimate:
 
 def estimate(graph: Graph, frame: Size, target: Target) -> Estimate:
     """Predicted cycles from start to interrupt, layer by layer."""
-    return Estimate(predict(schedule(graph, frame, target)))
+    return _estimate(graph, frame, schedule(graph, frame, target))
+
+
+def _estimate(graph: Graph, frame: Size, scheduled: Schedule) -> Estimate:
+    return Estimate(predict(scheduled))

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import isa
 from ..target import Target
+from .operations import Batch
 
 CONVOLVE_CYCLES = 38  # to fill and empty the array's pipeline
 PASS_CYCLES = 4  # to read a header
@@ -40,6 +41,10 @@ def traffic(target: Target, runs: Any, run_bytes: Any, piece: int, aligned: Any)
     in_flight = (memory.latency * bursts + beats) / memory.outstanding
     cycles = np.maximum(np.maximum(on_port, in_flight), RUN_CYCLES + 2 * bursts)
     return Traffic(runs * cycles, runs * touched(memory.block_bytes, aligned) * memory.block_bytes)
+
+
+def convolve_cycles(batch: Batch, blocks: int) -> int:
+    return CONVOLVE_CYCLES + len(batch.passes) * PASS_CYCLES + blocks * batch.block_cycles
 
 
 def latency(target: Target) -> int:

@@ -9,7 +9,7 @@ from ..isa import Engine, Opcode
 from ..target import Target
 from . import costs
 from .assembler import Instruction
-from .lowering import Convolution
+from .operations import Convolution
 from .schedule import Schedule
 
 START_CYCLES = 250  # to fetch the first instructions, and to settle after the last

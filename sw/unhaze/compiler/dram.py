@@ -8,7 +8,8 @@ from .. import isa
 from ..isa import Region
 from .assembler import Assembler
 from .fusion import Group
-from .lowering import Lowering, Tensor, needs
+from .lowering import Lowering
+from .operations import Tensor, needs
 
 
 class Place(NamedTuple):

@@ -6,7 +6,7 @@ from math import lcm, log2
 from typing import NamedTuple
 
 from .. import isa
-from .lowering import Convolution, Operation, Reduction, Tensor
+from .operations import Convolution, Operation, Reduction, Tensor
 
 
 class Extent(NamedTuple):

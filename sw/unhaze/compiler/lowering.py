@@ -1,10 +1,7 @@
 """From the integer graph to a list of things that the core does to whole tensors."""
 
-from __future__ import annotations
-
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,100 +25,11 @@ from ..graph import (
 )
 from ..target import CoreConfig
 from ..tensor_layout import TensorLayout
-from .steps import Pass, linear_passes, max_pool_passes
+from .operations import Convolution, Operation, Reduction, Tensor
+from .passes import linear_passes, max_pool_passes
 
-Reach = tuple[Size, Size]  # for each axis, the offsets of the first tap and the last
-MAX_OFFSET = 127
+MAX_REACH = 63  # half of what a step can say, which leaves room for a second row
 MAX_SHIFT = 31
-
-
-@dataclass(eq=False)
-class Tensor:
-    """One with a `home` is a way of loading that tensor from DRAM: transposed, or broadcast."""
-
-    name: str
-    layout: TensorLayout
-    values: np.ndarray | None = None
-    home: Tensor | None = None
-    channel_axis: int | None = None  # transposed: the axis along which the home's channels lie
-
-    @property
-    def broadcast(self) -> bool:
-        return self.home is not None and self.channel_axis is None
-
-
-@dataclass(eq=False)
-class Convolution:
-    """What CONVOLVE instructions do. Its steps name their tensors by `(source, broadcast)`."""
-
-    output: Tensor
-    tensors: dict[tuple[Node | None, bool], Tensor]
-    reads: dict[Tensor, Reach]
-    passes: list[Pass]
-    core: CoreConfig
-    stride: Size
-    clip: tuple[int, int]
-    shuffle: int = 1
-    gate: Node | None = None
-    table: Tensor | None = None
-    macs: int = 0
-
-    @cached_property
-    def block(self) -> int:
-        """Pixels side by side. The scratchpad reads and writes every word, or every second."""
-        if self.stride[1] > 2 or self.shuffle > 2:
-            return 1
-        return min(self.core.pixels, self.core.banks // self.stride[1])
-
-    @cached_property
-    def chunks(self) -> int:
-        return isa.ceil_div(self.block, self.core.epilogue_pixels)
-
-    def period(self, one: Pass) -> int:
-        return self.chunks * self.output.layout.halves * (1 + one.both)
-
-    def block_cycles(self, passes: list[Pass]) -> int:
-        return sum(max(len(one.steps), self.period(one)) for one in passes)
-
-    @cached_property
-    def batches(self) -> list[list[Pass]]:
-        """The passes of each instruction: few enough that the next ones load while these run."""
-        batches: list[list[Pass]] = [[]]
-        for one in self.passes:
-            if batches[-1] and weight_rows([*batches[-1], one]) > self.core.weight_rows // 3:
-                batches.append([])
-            batches[-1].append(one)
-        return batches
-
-
-@dataclass(eq=False)
-class Reduction:
-    """What REDUCE and RESOLVE instructions do."""
-
-    output: Tensor
-    source: Tensor
-    kind: isa.Reduction
-    reads: dict[Tensor, Reach] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.reads = {self.source: ((0, 0), (0, 0))}
-
-    @property
-    def slots(self) -> int:
-        return self.output.layout.planes * self.output.layout.width
-
-
-Operation = Convolution | Reduction
-
-
-def weight_rows(passes: list[Pass]) -> int:
-    return sum(1 + len(one.steps) for one in passes)
-
-
-def needs(operation: Operation) -> list[Tensor]:
-    """The tensors that must exist before it runs."""
-    table = [operation.table] if isinstance(operation, Convolution) and operation.table else []
-    return [tensor.home or tensor for tensor in operation.reads] + table
 
 
 class Lowering:
@@ -141,6 +49,9 @@ class Lowering:
         self.input, self.output = self.tensors[graph.input], self.tensors[graph.output]
         if not any(operation.output is self.output for operation in self.operations):
             self.output = self._copy(graph.output).output
+        for operation in self.operations:
+            if isinstance(operation, Convolution):
+                _check_steps(operation)
 
     def _lower(self, node: Node) -> Tensor:
         tensor = Tensor(node.name, TensorLayout.of(node, self.sizes[node]))
@@ -156,8 +67,8 @@ class Lowering:
             case Linear():
                 self._linear(node, tensor)
             case MaxPool():
-                reads = [(node.source, False, node.window)]
-                self._convolution(node, tensor, reads, list(max_pool_passes(node))).gate = node.source
+                operation = self._convolution(node, tensor, [(node.source, False, node.window)])
+                operation.passes, operation.gate = list(max_pool_passes(node)), node.source
             case GlobalPool():
                 self._reduce(Reduction(tensor, self.tensors[node.source], isa.Reduction[node.kind.upper()]))
             case Lookup():
@@ -187,33 +98,29 @@ class Lowering:
         }
         broadcast = points if len(points) < len(parts) else set()
         reads = [(source, part in broadcast, window) for part, source, window in parts]
-        operation = self._convolution(node, output, reads, list(linear_passes(node, broadcast)))
-        operation.shuffle, operation.gate = node.shuffle, node.gate
+        operation = self._convolution(node, output, reads, node.shuffle)
+        operation.passes = list(linear_passes(node, broadcast, operation.stride[0], operation.plane_cycles))
+        operation.gate = node.gate
         operation.macs = node.macs * output.layout.height * output.layout.width // node.shuffle**2
         return operation
 
     def _convolution(
-        self, node: Node, output: Tensor, reads: list[tuple[Node, bool, Window]], passes: list[Pass]
+        self, node: Node, output: Tensor, reads: list[tuple[Node, bool, Window]], shuffle: int = 1
     ) -> Convolution:
         stride = next(window.stride for _, broadcast, window in reads if not broadcast)
-        operation = Convolution(output, {}, {}, passes, self.core, stride, (node.low, node.high))
+        operation = Convolution(output, self.core, stride, shuffle, (node.low, node.high))
         for source, broadcast, window in reads:
             tensor = self._broadcast(source) if broadcast else self.tensors[source]
             operation.tensors[source, broadcast] = tensor
             taps = [(-window.before[axis], window.span(axis) - 1 - window.before[axis]) for axis in (0, 1)]
-            if np.abs([*taps, stride]).max() > MAX_OFFSET:
-                problem = f"its kernel or stride reaches past {MAX_OFFSET} pixels"
+            if np.abs([*taps, stride]).max() > MAX_REACH:
+                problem = f"its kernel or stride reaches past {MAX_REACH} pixels"
                 raise UnsupportedError(node.name, problem, "use a smaller kernel, stride or dilation")
             rows, columns = (
                 (min(old[0], new[0]), max(old[1], new[1]))
                 for old, new in zip(operation.reads.get(tensor, taps), taps, strict=True)
             )
             operation.reads[tensor] = rows, columns
-        if (steps := max(len(one.steps) for one in passes)) >= self.core.weight_rows:
-            problem = (
-                f"it needs {steps} steps for each output, and the core holds {self.core.weight_rows - 1}"
-            )
-            raise UnsupportedError(node.name, problem, "use fewer input channels, kernel taps or weight bits")
         self.operations.append(operation)
         return operation
 
@@ -274,3 +181,12 @@ def _without_left_shifts(node: Linear) -> Linear:
         replace(term, weight=term.weight.astype(np.int64) << left[:, None, None, None]) for term in node.terms
     )
     return replace(node, terms=terms, bias=node.bias.astype(np.int64) << left, shift=node.shift + left)
+
+
+def _check_steps(operation: Convolution) -> None:
+    steps, limit = max(len(one.steps) for one in operation.passes), operation.core.weight_rows - 1
+    if steps > limit:
+        problem = f"it needs {steps} steps for each output, and the core holds {limit}"
+        raise UnsupportedError(
+            operation.output.name, problem, "use fewer input channels, kernel taps or weight bits"
+        )

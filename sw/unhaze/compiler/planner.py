@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from .. import isa
 from ..errors import UnsupportedError
 from ..target import Target
 from . import costs
-from .fusion import Extent, Group, fuse
-from .lowering import Convolution, Lowering, Tensor, needs, weight_rows
+from .fusion import Extent, Extents, Group, fuse
+from .lowering import Lowering
+from .operations import Tensor, needs
 from .scratchpad import Scratchpad
 
 LONGEST_GROUP = 14
@@ -32,14 +34,13 @@ def plan(lowered: Lowering, target: Target, fused: bool) -> list[Tiling]:
     operations = lowered.operations
     last_need = {tensor: time for time, one in enumerate(operations) for tensor in needs(one)}
     last_need[lowered.output] = len(operations)
-    work = {one: _Work(one) for one in operations if isinstance(one, Convolution)}
     best: list[tuple[float, list[Tiling]]] = [(0.0, [])]
     for end in range(1, len(operations) + 1):
         needed_later = {tensor for tensor, time in last_need.items() if time >= end}
         options = []
         for start in range(end - 1, max(end - (LONGEST_GROUP if fused else 1), 0) - 1, -1):
             group = fuse(operations[start:end], needed_later)
-            if group is None or (tiling := _best_tiling(group, target, work)) is None:
+            if group is None or (tiling := _best_tiling(group, target)) is None:
                 break
             options.append((best[start][0] + tiling.cycles, [*best[start][1], tiling]))
         if not options:
@@ -49,13 +50,6 @@ def plan(lowered: Lowering, target: Target, fused: bool) -> list[Tiling]:
             )
         best.append(min(options, key=lambda option: option[0]))
     return best[-1][1]
-
-
-class _Work:
-    def __init__(self, one: Convolution) -> None:
-        self.block_cycles = one.block_cycles(one.passes)
-        self.tile_cycles = len(one.batches) * costs.CONVOLVE_CYCLES + len(one.passes) * costs.PASS_CYCLES
-        self.weight_rows = weight_rows(one.passes)
 
 
 @lru_cache(maxsize=256)
@@ -81,7 +75,7 @@ def _blocks(extent: Extent, units: int, block: int = 1) -> np.ndarray:
     return (counts * -(-lengths.clip(0) // block)).sum(axis=1).astype(float)
 
 
-def _best_tiling(group: Group, target: Target, work: dict[Convolution, _Work]) -> Tiling | None:
+def _best_tiling(group: Group, target: Target) -> Tiling | None:
     """Weighs every candidate height against every candidate width at once."""
     rows, columns = _candidates(group.units[0])[:, None], _candidates(group.units[1])[None, :]
     pad = Scratchpad(group, rows, columns)
@@ -97,12 +91,11 @@ def _best_tiling(group: Group, target: Target, work: dict[Convolution, _Work]) -
     if not fits.any():
         return None
 
-    def area(extents: tuple[Extent, Extent], block: int = 1) -> tuple[Any, Any]:
-        return _blocks(extents[0], group.units[0])[:, None], _blocks(extents[1], group.units[1], block)[
-            None, :
-        ]
+    def area(extents: Extents, together: int = 1, block: int = 1) -> tuple[Any, Any]:
+        height = _blocks(extents[0], group.units[0], together)
+        return height[:, None], _blocks(extents[1], group.units[1], block)
 
-    def moved(tensor: Tensor, extents: tuple[Extent, Extent]) -> costs.Traffic:
+    def moved(tensor: Tensor, extents: Extents) -> costs.Traffic:
         layout = tensor.layout
         height, width = area(extents)
         if tensor.home is not None:  # transposed: whole rows of the home, a word a cycle
@@ -121,17 +114,21 @@ def _best_tiling(group: Group, target: Target, work: dict[Convolution, _Work]) -
     store = sum(part.cycles for part in stores) + latency * len(stores)
     store = store + sum(one.source.layout.bytes / one.source.layout.pixel_bytes for one in group.reductions)
 
-    compute = tiles * float(sum(work[one].tile_cycles for one in group.work))
+    batches = [batch for one in group.work for batch in one.batches]
+    compute = tiles * float(sum(costs.convolve_cycles(batch, 0) for batch in batches))
     for one, extents in group.work.items():
-        height, blocks = area(extents, one.block)
-        compute = compute + height * (blocks * work[one].block_cycles)
+        for _, alike in groupby(one.batches, lambda batch: (batch.rows_together, batch.can_wrap)):
+            batch, *others = alike
+            height, across = area(extents, batch.rows_together, one.block)
+            across = np.where(pad.wraps(one, batch), extents[1].size / one.block + tiles / height / 2, across)
+            compute = compute + height * across * sum(each.block_cycles for each in (batch, *others))
     for tensor in group.leaving:
-        height, reads = area(own[tensor], target.core.banks)
+        height, reads = area(own[tensor], block=target.core.banks)
         compute = compute + height * (reads * tensor.layout.planes)
     if len(tables := {one.table for one in group.work} - {None}) > 1:
         compute = compute + len(tables) * (latency + tiles * isa.TABLE_ENTRIES * 2)
 
-    row_count = sum(work[one].weight_rows for one in group.work)
+    row_count = sum(batch.weight_rows for batch in batches)
     row_bytes = isa.weight_row_bytes(target.core.bus_bytes)
     repeats = tiles if row_count > target.core.weight_rows else 1
     weights = costs.traffic(target, repeats, max(row_count, 1) * row_bytes, target.core.bus_bytes, True)

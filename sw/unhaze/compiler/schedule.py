@@ -1,6 +1,5 @@
 """Walks the plan, tile by tile, and writes the instructions."""
 
-from dataclasses import dataclass
 from itertools import accumulate, product
 
 from .. import isa
@@ -10,24 +9,15 @@ from ..target import Target
 from . import costs
 from .assembler import Access, Assembler
 from .dram import Dram
-from .lowering import Convolution, Lowering, Reduction, Tensor, weight_rows
+from .blocks import Read
+from .lowering import Lowering
+from .operations import Batch, Convolution, Reduction, Tensor
+from .passes import Pass
 from .planner import Tiling, plan
 from .scratchpad import GRAIN, Scratchpad
-from .steps import Pass, Step
 from .tile import Box, Placement, Tile, ring_mask
 from .transfers import Transfers, whole
 from .weight_rows import encode
-
-
-@dataclass
-class Batch:
-    """The passes of one CONVOLVE, and where their rows are in the weight memory now."""
-
-    address: int
-    rows: int
-    passes: int
-    block_cycles: int
-    first_row: int | None = None
 
 
 class Schedule:
@@ -42,6 +32,8 @@ class Schedule:
         self._transfers = Transfers(self.assembler, self.dram, target)
         self._table: Tensor | None = None
         self._free_word = self._free_row = 0
+        self._weight_addresses: dict[Batch, int] = {}  # in the program
+        self._first_rows: dict[Batch, int] = {}  # in the weight memory, when last loaded
         # In an `Access`, the scratchpad's bits come first, then the table's, then the weight rows'.
         self._table_bit = self.core.scratchpad_words // GRAIN
         for tiling in self.tilings:
@@ -51,9 +43,9 @@ class Schedule:
         group = tiling.group
         placement = Placement(Scratchpad(group, *tiling.units), tiling.units, self.core.scratchpad_words)
         base = self._free_word - (placement.size - placement.loaded_words)
-        first = Tile(placement, (0, 0), base)
-        batches = {one: self._batches(one, first) for one in group.work}
-        resident = sum(batch.rows for parts in batches.values() for batch in parts) <= self.core.weight_rows
+        for convolution in group.work:
+            self._place_weights(convolution, Tile(placement, (0, 0), base))
+        resident = sum(b.weight_rows for one in group.work for b in one.batches) <= self.core.weight_rows
         counts = accumulate((one.slots for one in group.reductions), initial=0)
         slots = dict(zip(group.reductions, counts, strict=False))
         own = {tensor: (down.own(), across.own()) for tensor, (down, across) in group.extents.items()}
@@ -70,7 +62,7 @@ class Schedule:
                         self._transfers.reduce(tile, one, box, slots[one])
                     continue
                 if box := tile.box(group.work[one]):
-                    self._convolve(tile, one, box, batches[one], resident)
+                    self._convolve(tile, one, box, resident)
                 if one.output in group.stored and (box := tile.box(own[one.output])):
                     self._transfers.store(tile, one.output, box)
             self._free_word = base + placement.size
@@ -78,37 +70,27 @@ class Schedule:
         for one, slot in slots.items():
             self._transfers.resolve(one, slot)
 
-    def _batches(self, one: Convolution, tile: Tile) -> list[Batch]:
+    def _place_weights(self, one: Convolution, tile: Tile) -> None:
+        """Puts its rows in the program. Their offsets hold for every tile."""
         placement, output = tile.placement, one.output
-        anchor = tile.address(_anchor(one))
+        anchor = tile.address(one.anchor)
         distances = {t: placement.start[t] if t.broadcast else tile.address(t) - anchor for t in one.reads}
 
-        def source(step: Step) -> int:
-            if step.source is None:
+        def source(read: Read) -> int:
+            if read.source is None:
                 return 0
-            tensor = one.tensors[step.source, step.broadcast]
-            return (
-                distances[tensor]
-                + step.plane * placement.plane[tensor]
-                + step.dy * placement.pitch[tensor]
-                + step.dx
-            )
+            tensor = one.tensors[read.source, read.broadcast]
+            within = read.plane * placement.plane[tensor] + read.dy * placement.pitch[tensor] + read.dx
+            return distances[tensor] + within
 
         def target(part: Pass) -> int:
             planes = part.group * output.layout.halves
             return planes * placement.plane[output] + part.phase[0] * placement.pitch[output] + part.phase[1]
 
-        return [
-            Batch(
-                self.assembler.data(encode(one, passes, source, target)),
-                weight_rows(passes),
-                len(passes),
-                one.block_cycles(passes),
-            )
-            for passes in one.batches
-        ]
+        for batch in one.batches:
+            self._weight_addresses[batch] = self.assembler.data(encode(one, batch.passes, source, target))
 
-    def _convolve(self, tile: Tile, one: Convolution, box: Box, batches: list[Batch], resident: bool) -> None:
+    def _convolve(self, tile: Tile, one: Convolution, box: Box, resident: bool) -> None:
         layer, reads = one.output.name, 0
         for tensor in one.reads:
             reads |= tile.mask(tensor)
@@ -117,47 +99,47 @@ class Schedule:
             if one.table is not self._table:
                 self._transfers.table(one.table, 1 << self._table_bit, layer)
                 self._table = one.table
-        fields = _convolve_fields(tile, one, box)
-        blocks = fields["rows"] * isa.ceil_div(fields["columns"], one.block)
-        for batch in batches:
-            if batch.first_row is None or not resident:
-                batch.first_row = self._load_weights(batch, layer)
-            self.assembler.add(
-                Opcode.CONVOLVE,
-                fields | {"weight_row": batch.first_row, "passes": batch.passes},
-                Access(reads | self._weight_mask(batch.first_row, batch.rows), tile.mask(one.output)),
-                layer,
-                cycles=costs.CONVOLVE_CYCLES + batch.passes * costs.PASS_CYCLES + blocks * batch.block_cycles,
+        common = _convolve_fields(tile, one, box)
+        for batch in one.batches:
+            if batch not in self._first_rows or not resident:
+                self._load_weights(batch, layer)
+            fields = common | {"weight_row": self._first_rows[batch], "passes": len(batch.passes)}
+            if batch.rows_together == 2:
+                fields |= {name: 2 * common[name] for name in ("source_row", "y_step", "target_row")}
+                fields |= {"rows": isa.ceil_div(common["rows"], 2), "odd": common["rows"] % 2}
+                fields["target_plane"] = common["target_row"]
+            fields["wrap"] = wraps = int(tile.placement.pad.wraps(one, batch))
+            rows, columns = (
+                (1, fields["rows"] * fields["columns"]) if wraps else (fields["rows"], fields["columns"])
             )
+            cycles = costs.convolve_cycles(batch, rows * isa.ceil_div(columns, one.block))
+            access = Access(reads | self._weight_mask(batch), tile.mask(one.output))
+            self.assembler.add(Opcode.CONVOLVE, fields, access, layer, cycles=cycles)
 
-    def _load_weights(self, batch: Batch, layer: str) -> int:
-        first, self._free_row = self._free_row, (self._free_row + batch.rows) % self.core.weight_rows
+    def _load_weights(self, batch: Batch, layer: str) -> None:
+        self._first_rows[batch] = first = self._free_row
+        self._free_row = (first + batch.weight_rows) % self.core.weight_rows
         fields = {
             "region": isa.Region.PROGRAM,
-            "address": batch.address,
+            "address": self._weight_addresses[batch],
+            "run_bytes": batch.weight_rows * isa.weight_row_bytes(self.core.bus_bytes),
             "planes": 1,
             "rows": 1,
+            "piece_bytes": self.core.bus_bytes,
             "pad": first,
         }
-        fields |= {
-            "run_bytes": batch.rows * isa.weight_row_bytes(self.core.bus_bytes),
-            "piece_bytes": self.core.bus_bytes,
-        }
-        self.assembler.add(Opcode.WEIGHTS, fields, Access(writes=self._weight_mask(first, batch.rows)), layer)
-        return first
+        self.assembler.add(Opcode.WEIGHTS, fields, Access(writes=self._weight_mask(batch)), layer)
 
-    def _weight_mask(self, first: int, rows: int) -> int:
-        return ring_mask(first, rows, self.core.weight_rows) << self._table_bit + 1
-
-
-def _anchor(one: Convolution) -> Tensor:
-    """The source from which the steps' offsets count."""
-    return next(tensor for tensor in one.reads if not tensor.broadcast)
+    def _weight_mask(self, batch: Batch) -> int:
+        return (
+            ring_mask(self._first_rows[batch], batch.weight_rows, self.core.weight_rows)
+            << self._table_bit + 1
+        )
 
 
 def _convolve_fields(tile: Tile, one: Convolution, box: Box) -> dict[str, int]:
     (top, bottom), (left, right) = box
-    placement, anchor, output = tile.placement, _anchor(one), one.output
+    placement, anchor, output = tile.placement, one.anchor, one.output
     y, x = top * one.stride[0], left * one.stride[1]
     return {
         "rows": bottom - top,

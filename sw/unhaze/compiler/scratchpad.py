@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import isa
 from .fusion import Group
-from .lowering import Tensor
+from .operations import Batch, Convolution, Tensor
 
 GRAIN = 64  # words; the unit in which instructions are checked for overlap
 
@@ -34,6 +34,9 @@ class Scratchpad:
         for tensor in group.loaded:
             if tensor.broadcast:
                 self.pitch[tensor] = self.plane[tensor] = 1
+            elif tensor.channel_axis == 1:
+                # It is loaded nine columns at a time. A row's excess falls on the next, which replaces it.
+                self.plane[tensor] = self.plane[tensor] + isa.LANES - 1
         self.words = {t: isa.round_up(plane * t.layout.planes, GRAIN) for t, plane in self.plane.items()}
 
         self.start: dict[Tensor, Any] = {}
@@ -48,9 +51,15 @@ class Scratchpad:
         extent = self.group.extents[tensor][axis]
         return 0 if self.single[axis] else tile * units * extent.scale - extent.before
 
+    def wraps(self, operation: Convolution, batch: Batch) -> Any:
+        """Whether blocks run on into the next row, for which rows must lie end to end."""
+        width = operation.output.layout.width
+        whole_rows = self.group.work[operation][1].bounds(0, self.group.units[1]) == (0, width)
+        return self.single[1] & (self.pitch[operation.output] == width) & (whole_rows and batch.can_wrap)
+
     def _span(self, tensor: Tensor, axis: int, units: Any) -> Any:
         size, scale, before, after = self.group.extents[tensor][axis]
-        whole = isa.round_up(size, isa.LANES) if tensor.channel_axis == axis else size
+        whole = isa.round_up(size, isa.LANES) if tensor.channel_axis == axis == 0 else size
         return np.where(self.single[axis], whole, units * scale + before + after)
 
     def _stack(self, places: list[list[Tensor]]) -> Any:

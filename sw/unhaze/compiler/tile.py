@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..graph import Size
 from .fusion import Extents
-from .lowering import Tensor
+from .operations import Tensor
 from .scratchpad import GRAIN, Scratchpad
 
 Box = tuple[Size, Size]  # rows and columns, each from and up to

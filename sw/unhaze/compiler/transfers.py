@@ -6,7 +6,7 @@ from ..target import Target
 from . import costs
 from .assembler import Access, Assembler
 from .dram import Dram
-from .lowering import Reduction, Tensor
+from .operations import Reduction, Tensor
 from .tile import Box, Tile
 
 

@@ -1,0 +1,137 @@
+"""What the core does to whole tensors, before they are cut into tiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from .. import isa
+from ..graph import Node, Size
+from ..target import CoreConfig
+from ..tensor_layout import TensorLayout
+from .passes import Pass
+
+Reach = tuple[Size, Size]  # for each axis, the offsets of the first tap and the last
+
+
+@dataclass(eq=False)
+class Tensor:
+    """One with a `home` is a way of loading that tensor from DRAM: transposed, or broadcast."""
+
+    name: str
+    layout: TensorLayout
+    values: np.ndarray | None = None
+    home: Tensor | None = None
+    channel_axis: int | None = None  # transposed: the axis along which the home's channels lie
+
+    @property
+    def broadcast(self) -> bool:
+        return self.home is not None and self.channel_axis is None
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The passes of one CONVOLVE. If it `can_wrap`, its blocks may run on from one row into the next."""
+
+    passes: list[Pass]
+    block_cycles: int
+    can_wrap: bool
+
+    @cached_property
+    def weight_rows(self) -> int:
+        return sum(1 + len(one.steps) for one in self.passes)
+
+    @property
+    def rows_together(self) -> int:
+        return 1 + self.passes[0].paired
+
+
+@dataclass(eq=False)
+class Convolution:
+    """What CONVOLVE instructions do. Its steps name their tensors by `(source, broadcast)`."""
+
+    output: Tensor
+    core: CoreConfig
+    stride: Size
+    shuffle: int
+    clip: tuple[int, int]
+    tensors: dict[tuple[Node | None, bool], Tensor] = field(default_factory=dict)
+    reads: dict[Tensor, Reach] = field(default_factory=dict)
+    passes: list[Pass] = field(default_factory=list)
+    gate: Node | None = None
+    table: Tensor | None = None
+    macs: int = 0
+
+    @cached_property
+    def block(self) -> int:
+        """Pixels side by side. The scratchpad reads and writes every word, or every second."""
+        if self.stride[1] > 2 or self.shuffle > 2:
+            return 1
+        return min(self.core.pixels, self.core.banks // self.stride[1])
+
+    @cached_property
+    def chunks(self) -> int:
+        return isa.ceil_div(self.block, self.core.epilogue_pixels)
+
+    @property
+    def plane_cycles(self) -> int:
+        """What the epilogue takes for nine outputs of a block."""
+        return self.chunks * self.output.layout.halves
+
+    @property
+    def anchor(self) -> Tensor:
+        """The source from which the steps' offsets count."""
+        return next(tensor for tensor in self.reads if not tensor.broadcast)
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """Each is small enough that the next ones load while it runs."""
+        runs: list[list[Pass]] = []
+        rows = 0
+        for one in sorted(self.passes, key=lambda one: one.paired):
+            rows += 1 + len(one.steps)
+            if not runs or one.paired != runs[-1][0].paired or rows > self.core.weight_rows // 3:
+                runs.append([])
+                rows = 1 + len(one.steps)
+            runs[-1].append(one)
+        return [
+            Batch(run, sum(one.cycles(self.plane_cycles) for one in run), self._can_wrap(run)) for run in runs
+        ]
+
+    def _can_wrap(self, passes: list[Pass]) -> bool:
+        width = self.output.layout.width
+        reads = [step.read for one in passes for step in one.steps]
+        return (
+            (self.stride, self.shuffle, passes[0].paired, self.anchor.layout.width)
+            == ((1, 1), 1, False, width)
+            and all(read.inputs == isa.Inputs.CHANNELS for read in reads)
+            and width >= self.block + max(0, *(read.dx for read in reads))
+        )
+
+
+@dataclass(eq=False)
+class Reduction:
+    """What REDUCE and RESOLVE instructions do."""
+
+    output: Tensor
+    source: Tensor
+    kind: isa.Reduction
+    reads: dict[Tensor, Reach] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.reads = {self.source: ((0, 0), (0, 0))}
+
+    @property
+    def slots(self) -> int:
+        return self.output.layout.planes * self.output.layout.width
+
+
+Operation = Convolution | Reduction
+
+
+def needs(operation: Operation) -> list[Tensor]:
+    """The tensors that must exist before it runs."""
+    table = [operation.table] if isinstance(operation, Convolution) and operation.table else []
+    return [tensor.home or tensor for tensor in operation.reads] + table

@@ -1,0 +1,141 @@
+"""From a node to passes: the steps that the array takes for each block of pixels.
+
+The array has two halves of nine outputs. They make two groups of channels, or, where that shares
+more of their reads, one group in two rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph import Linear, MaxPool, Node, Term
+from ..isa import LANES, Action, ceil_div
+from .blocks import Read, grouped, taps, term_blocks
+
+NOTHING = np.zeros((LANES, LANES), np.int64)
+IDENTITY = np.eye(LANES, dtype=np.int64)
+FIRST_TO_ALL = IDENTITY[:, [0] * LANES]
+
+
+class Step(NamedTuple):
+    read: Read
+    low: np.ndarray = NOTHING  # inputs × outputs 0-8
+    high: np.ndarray = NOTHING
+    action: Action = Action.ADD
+    upper: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Makes `group` and, with `both`, the next group or, if `paired`, the next row."""
+
+    steps: list[Step]
+    scaling: np.ndarray  # bias, shift and shift below zero × outputs
+    group: int
+    both: bool
+    paired: bool = False
+    phase: tuple[int, int] = (0, 0)  # of the pixel shuffle
+
+    def cycles(self, plane_cycles: int) -> int:
+        """For a block, where the epilogue takes `plane_cycles` for each half."""
+        return max(len(self.steps), plane_cycles * (1 + self.both))
+
+
+class Half(NamedTuple):
+    """One group of outputs. Its blocks are keyed by digit level, term and read."""
+
+    blocks: dict[tuple[int, int, Read], np.ndarray]
+    scaling: np.ndarray
+    gate: Read | None
+
+    def lower(self, rows: int) -> "Half":
+        """The same, from sources `rows` further down."""
+
+        def moved(read: Read) -> Read:
+            return read if read.broadcast else read._replace(dy=read.dy + rows)
+
+        blocks = {(level, term, moved(read)): block for (level, term, read), block in self.blocks.items()}
+        return Half(blocks, self.scaling, self.gate and moved(self.gate))
+
+
+def linear_passes(
+    node: Linear, broadcast: set[Term | Node], stride: int, plane_cycles: int
+) -> Iterator[Pass]:
+    """`broadcast` holds the terms, and perhaps the gate, that read one pixel everywhere. No shift is negative."""
+    for index, (row, column) in enumerate(product(range(node.shuffle), repeat=2)):
+        halves = _halves(node, slice(index, None, node.shuffle**2), broadcast)
+        for group in range(0, len(halves), 2):
+            two = halves[group : group + 2]
+            passes = [_joined(two, group, phase=(row, column))]
+            sparse = len(two) == 1 or any(term.depthwise for term in node.terms)
+            if sparse and node.shuffle == 1 and not node.wide:
+                paired = [
+                    _joined([half, half.lower(stride)], group + n, paired=True) for n, half in enumerate(two)
+                ]
+                if sum(one.cycles(plane_cycles) for one in paired) < 2 * passes[0].cycles(plane_cycles):
+                    passes = paired
+            yield from passes
+
+
+def max_pool_passes(node: MaxPool) -> Iterator[Pass]:
+    """The operands keep the maximum, and gate a sum of one."""
+    groups = ceil_div(node.channels, LANES)
+    scaling = np.array([[1], [0], [0]]).repeat(2 * LANES, axis=1)
+    for group in range(0, groups, 2):
+        steps = [
+            _operand(
+                Read(node.source, plane, dy, dx, is_unsigned=node.low >= 0),
+                plane > group,
+                keeps_larger=tap > 0,
+            )
+            for plane in range(group, min(group + 2, groups))
+            for tap, (dy, dx) in enumerate(product(taps(node.window, 0), taps(node.window, 1)))
+        ]
+        yield Pass(steps, scaling, group, both=group + 1 < groups)
+
+
+def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node]) -> list[Half]:
+    bias, shift = node.bias[outputs].astype(np.int64), node.shift[outputs]
+    blocks: list[dict[tuple[int, int, Read], np.ndarray]] = [
+        {} for _ in range(ceil_div(node.channels, LANES))
+    ]
+    for number, term in enumerate(node.terms):
+        weight = term.weight[outputs].astype(np.int64)
+        for group, level, read, block in term_blocks(term, weight, term in broadcast):
+            blocks[group][level, number, read] = block
+        if term.source.low >= 0 or term.source.wide:  # the array reads unsigned bytes less 128
+            bias += 128 * weight.sum(axis=(1, 2, 3))
+    scaling = grouped(np.stack([bias, shift, shift + node.leak]), 1)
+
+    def gate(group: int) -> Read | None:
+        if node.gate is None:
+            return None
+        plane = group if node.gate.channels > 1 else 0
+        return Read(node.gate, plane, is_unsigned=node.gate.low >= 0, broadcast=node.gate in broadcast)
+
+    return [Half(each, scaling[:, group], gate(group)) for group, each in enumerate(blocks)]
+
+
+def _joined(halves: list[Half], group: int, paired: bool = False, phase: tuple[int, int] = (0, 0)) -> Pass:
+    """Digits go by Horner's rule. The accumulators may wrap on the way; the final sum fits."""
+    low, high = halves[0].blocks, halves[1].blocks if halves[1:] else {}
+    levels: dict[int, list[Step]] = {}
+    for key in low | high:
+        levels.setdefault(key[0], []).append(Step(key[2], low.get(key, NOTHING), high.get(key, NOTHING)))
+    steps: list[Step] = []
+    for level in range(max(levels, default=0), -1, -1):
+        first, *rest = levels.get(level, [Step(Read())])
+        steps += [first._replace(action=Action.SHIFT_ADD), *rest]
+    steps += [_operand(half.gate, upper=bool(n)) for n, half in enumerate(halves) if half.gate]
+    return Pass(
+        steps, np.hstack([halves[0].scaling, halves[-1].scaling]), group, len(halves) > 1, paired, phase
+    )
+
+
+def _operand(read: Read, upper: bool, keeps_larger: bool = False) -> Step:
+    """A source of one channel serves every output."""
+    block = FIRST_TO_ALL if read.source and read.source.channels == 1 else IDENTITY
+    return Step(read, block, block, Action.OPERAND_MAX if keeps_larger else Action.OPERAND, upper)
