@@ -2,16 +2,19 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, Module, Signal
+from amaranth import ClockDomain, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from unhaze import isa, registers
+from unhaze.pixel_setup import VIDEO_COUNTERS, port_pixels
 from unhaze.target import CoreConfig
 
 from . import axi
 from .core import Core
 from .core.engines import STALLS
+from .pixels.pipeline import SETTINGS, Pipeline
+from .pixels.video import video_pins, wire_video_pins
 from .register_file import RegisterFile
 
 NAME = "unhaze"
@@ -29,9 +32,9 @@ class Accelerator(wiring.Component):
         members = {"aclk": In(1), **({"aclk2x": In(1)} if config.double_clock else {})}
         members |= {"aresetn": In(1), "irq": Out(1)}
         members |= axi.pins("s_axi", axi.lite_port(registers.ADDRESS_BITS).flip())
-        for prefix, port in (("m_axi0", read), ("m_axi1", read), ("m_axi2", read), ("m_axi2", write)):
-            members |= axi.pins(prefix, port, config.bus_bytes)
-        super().__init__(members)
+        for index, port in ((0, read), (1, read), (2, read), (2, write), (3, read), (3, write)):
+            members |= axi.pins(f"m_axi{index}", port, config.bus_bytes)
+        super().__init__(members | video_pins(port_pixels(config)))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -43,25 +46,43 @@ class Accelerator(wiring.Component):
 
         m.submodules.registers = file = RegisterFile()
         m.submodules.core = core = Core(self.config)
+        m.submodules.pipeline = pipeline = Pipeline(self.config)
         axi.wire_pins(m, self, "s_axi", file.bus)
-        for index, port in ((0, core.load), (1, core.weight), (2, core.fetch), (2, core.store)):
+        wire_video_pins(m, self, pipeline.video_in, pipeline.video_out)
+        masters = (0, core.load), (1, core.weight), (2, core.fetch), (2, core.store)
+        for index, port in (*masters, (3, pipeline.read), (3, pipeline.write)):
             axi.wire_pins(m, self, f"m_axi{index}", port, self.config.bus_bytes)
 
+        # Either the host starts the core, or it starts the pipeline, which starts the core.
+        network, piped = pipeline.network, Signal()
+        done = Mux(piped, pipeline.done, core.done)
+        busy = core.busy | pipeline.busy | done
+        starts, wants_pipeline = file.control.start & ~busy, file.mode.mode != registers.Mode.CORE
+        with m.If(starts):
+            m.d.sync += piped.eq(wants_pipeline)
         m.d.comb += [
             file.id.eq(registers.MAGIC),
             file.configuration.eq(self.config.signature),
-            core.start.eq(file.control.start),
-            core.stop.eq(file.control.stop),
+            core.start.eq(starts & ~wants_pipeline | network.start),
+            core.stop.eq(file.control.stop | network.stop),
             *(core.bases[region].eq(getattr(file, region.name.lower())) for region in isa.Region),
-            file.status.busy.eq(core.busy | core.done),
+            pipeline.start.eq(starts & wants_pipeline),
+            pipeline.stop.eq(file.control.stop),
+            *(getattr(pipeline, name).eq(getattr(file, name)) for name in SETTINGS),
+            *(getattr(file, name).eq(getattr(pipeline, name)) for name in VIDEO_COUNTERS),
+            network.done.eq(core.done),
+            network.fault.eq(core.fault),
+            file.status.busy.eq(busy),
             file.status.done.eq(self.irq),
-            file.status.fault.eq(core.fault),
+            file.status.fault.eq(Mux(piped, pipeline.fault, core.fault)),
         ]
-        starts = file.control.start & ~core.busy
-        m.d.sync += self.irq.eq(core.done | self.irq & ~file.control.acknowledge & ~starts)
+        with m.If(pipeline.busy):
+            m.d.comb += core.bases[isa.Region.INPUT].eq(network.input)
+            m.d.comb += core.bases[isa.Region.OUTPUT].eq(network.output)
+        m.d.sync += self.irq.eq(done | self.irq & ~file.control.acknowledge & ~starts)
 
         counted = {f"stall_{engine.name.lower()}": core.stalls[bit] for bit, engine in enumerate(STALLS)}
-        for name, counts in {"cycles": core.busy | core.done, **counted}.items():
+        for name, counts in {"cycles": busy, **counted}.items():
             count = Signal(32, name=name)
             m.d.comb += getattr(file, name).eq(count)
             m.d.sync += count.eq(count + counts)

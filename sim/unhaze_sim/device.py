@@ -19,14 +19,20 @@ FIRST_ADDRESS = 0x1000_0000
 GUARD_BYTES = 4096 + INSTRUCTION_BYTES  # unmapped, between buffers
 SLICE_CYCLES = 20_000  # between chances for progress and Ctrl-C
 
+# One beat of video. `cycle` is the earliest at which to offer it, and afterwards that in which it was taken.
+BEAT = np.dtype([("cycle", np.uint64), ("data", np.uint8, 14), ("first", bool), ("last", bool)])
+
 _CALLS = {
     "create": (c_void_p, c_char_p),
     "destroy": (None,),
+    "reset": (None,),
     "map": (None, c_uint64, c_uint64, c_void_p, c_bool),
     "unmap": (None, c_uint64),
     "fail_between": (None, c_uint64, c_uint64),
     "write_register": (None, c_uint64, c_uint64),
     "read_register": (c_uint64, c_uint64),
+    "play": (None, c_void_p, c_uint64, c_void_p, c_uint64),
+    "awaited": (c_uint64,),
     "run": (c_bool, c_uint64),
     "cycle": (c_uint64,),
     "traffic": (c_uint64,),
@@ -101,14 +107,42 @@ class SimulatedDevice:
     def wait(self, cycles: int) -> bool:
         """Whether the interrupt came within `cycles`."""
         for waited in range(0, cycles, SLICE_CYCLES):
-            interrupted = self._library.run(self._handle, min(SLICE_CYCLES, cycles - waited))
-            if violation := self._library.violation(self._handle):
-                raise UnhazeError(f"the simulated core broke an AXI rule: {violation.decode()}")
-            if interrupted:
+            if self._run(min(SLICE_CYCLES, cycles - waited)):
                 return True
             if self.on_progress:
                 self.on_progress(waited + SLICE_CYCLES)
         return False
+
+    def play(self, beats: np.ndarray, expected: int, cycles: int) -> np.ndarray:
+        """Offers `beats` to the video input, and gives those that come out.
+
+        It ends with the last `expected` one, at an interrupt or after `cycles`.
+        """
+        received = np.zeros(expected, BEAT)
+        self._library.play(self._handle, beats.ctypes.data, len(beats), received.ctypes.data, expected)
+        try:
+            for waited in range(0, cycles, SLICE_CYCLES):
+                if self._run(min(SLICE_CYCLES, cycles - waited)) or not self._library.awaited(self._handle):
+                    break
+                if self.on_progress:
+                    self.on_progress(waited + SLICE_CYCLES)
+            return received[: expected - self._library.awaited(self._handle)]
+        finally:
+            self._library.play(self._handle, None, 0, None, 0)
+
+    def _run(self, cycles: int) -> bool:
+        interrupted = self._library.run(self._handle, cycles)
+        if violation := self._library.violation(self._handle):
+            raise UnhazeError(f"the simulated core broke an AXI rule: {violation.decode()}")
+        return interrupted
+
+    @property
+    def cycle(self) -> int:
+        return self._library.cycle(self._handle)
+
+    def reset(self) -> None:
+        """Pulses the reset and drops whatever is under way. Buffers stay."""
+        self._library.reset(self._handle)
 
     def fail_between(self, begin: int, end: int) -> None:
         """Bursts that touch these addresses get an error response."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, ResetInserter
+from amaranth import EnableInserter, Module, ResetInserter
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -45,17 +45,16 @@ class Datapath(wiring.Component):
         scanner, loader = Scanner(self.lanes), Loader()
         m.submodules.scanner = ResetInserter(self.between)(scanner)
         m.submodules.loader = ResetInserter(self.between | ~self.correcting)(loader)
-        m.submodules.pool = pool = Pool(self.lanes)
-        m.submodules.corrector = corrector = Corrector(self.lanes)
+        pool, corrector = Pool(self.lanes), Corrector(self.lanes)
         m.submodules.corrected = corrected = Queue(beat_layout(self.lanes), 512)
 
         wiring.connect(m, wiring.flipped(self.i), scanner.i)
         wiring.connect(m, corrected.o, wiring.flipped(self.o))
         wiring.connect(m, pool.bus, wiring.flipped(self.statistics))
         wiring.connect(m, loader.bus, wiring.flipped(self.coefficients))
-        for block, wanted in ((pool, self.pooling), (corrector, self.correcting)):
+        for name, block, wanted in ("pool", pool, self.pooling), ("corrector", corrector, self.correcting):
+            m.submodules[name] = EnableInserter(wanted)(block)  # idle, it costs neither power nor simulation
             m.d.comb += [block.columns.eq(self.geometry.columns), block.i.eq(scanner.o)]
-            m.d.comb += block.i.valid.eq(scanner.o.valid & wanted)
         m.d.comb += [
             scanner.geometry.eq(self.geometry),
             scanner.loaded.eq(loader.loaded),

@@ -11,12 +11,14 @@ from unhaze.pixel_setup import GRID_BUFFER_BITS
 from unhaze.target import CoreConfig
 
 from .. import axi
-from ..bursts import BLOCK
+from ..bursts import BLOCK, OUTSTANDING
 from ..dma import BlockReader, BlockWriter
 from ..parts import delayed, named, register
 from .layouts import GEOMETRY, SIDE_BITS, beat_layout, stride, times
 from .loader import LOADER_BUS
 from .pool import POOL_BUS
+
+_MOST_READS = OUTSTANDING // 2
 
 
 class Buffer(IntEnum):
@@ -65,6 +67,7 @@ class Mover(wiring.Component):
         m.submodules.writer = writer = BlockWriter(*shape)
         wiring.connect(m, reader.axi, wiring.flipped(self.read))
         wiring.connect(m, writer.axi, wiring.flipped(self.write))
+        self.limit_reads(m, reader.axi.ar)
         m.d.comb += [self.read_error.eq(reader.error), self.write_error.eq(writer.error)]
 
         line_bytes, plane_bytes = delayed(m, times(geometry.width, 3)), delayed(m, times(geometry.columns, 6))
@@ -89,6 +92,14 @@ class Mover(wiring.Component):
         with m.If(self.abort):
             m.d.sync += [reader.block.valid.eq(0), writer.block.valid.eq(0)]
         return m
+
+    def limit_reads(self, m: Module, address: Any) -> None:
+        """Reads wait on writes here, so they must leave writes some of the port's outstanding bursts."""
+        ar, r = self.read.ar, self.read.r
+        under_way = Signal(range(_MOST_READS + 1))
+        m.d.sync += under_way.eq(under_way + (ar.valid & ar.ready) - (r.valid & r.ready & r.p.last))
+        with m.If(under_way == _MOST_READS):
+            m.d.comb += [ar.valid.eq(0), address.ready.eq(0)]
 
     def reads(
         self, m: Module, dma: Any, block: Any, free: Any, frame: dict, row: dict, line_stride: Any

@@ -160,7 +160,8 @@ class Pipeline(wiring.Component):
 
         with m.FSM() as fsm:
             with m.State("idle"):
-                m.d.sync += [path.between.eq(1), path.pooling.eq(1), age.eq(0), turn.eq(0)]
+                m.d.sync += [path.between.eq(1), path.pooling.eq(self.start), path.correcting.eq(0)]
+                m.d.sync += [age.eq(0), turn.eq(0)]
                 with m.If(self.start):
                     m.d.sync += [halted.eq(0), self.fault.eq(Fault.NONE), settling.eq(_SETTLE_CYCLES)]
                     m.next = "between"

@@ -1,6 +1,7 @@
 // The accelerator with its clocks and memory, as a library for device.py.
 #include "Vunhaze.h"
 #include "memory.h"
+#include "video.h"
 #if VM_TRACE
 #include "verilated_vcd_c.h"
 #endif
@@ -10,27 +11,41 @@
 #define WRITE(p)                                                                                      \
     {ADDRESS(p##_aw), &top.p##_wvalid, &top.p##_wready, &top.p##_wlast, &top.p##_wdata, &top.p##_wstrb, \
      &top.p##_bvalid, &top.p##_bready, &top.p##_bresp}
+#define STREAM(p) {&top.p##_tvalid, &top.p##_tready, &top.p##_tuser, &top.p##_tlast, &top.p##_tdata}
 
 struct Simulation {
     VerilatedContext context;
     Vunhaze top{&context};
     Memory memory;
     std::deque<Port> ports;
+    Video video{memory, sizeof top.s_axis_video_tdata / 3 * 3, STREAM(s_axis_video), STREAM(m_axis_video)};
 #if VM_TRACE
     VerilatedVcdC trace;
 #endif
 
     Simulation(const Settings& settings, const char* waveform) : memory(settings) {
-        ports.emplace_back(memory).r = READ(m_axi0);
-        ports.emplace_back(memory).r = READ(m_axi1);
-        ports.emplace_back(memory).r = READ(m_axi2);
-        ports.back().w = WRITE(m_axi2);
 #if VM_TRACE
         context.traceEverOn(true);
         top.trace(&trace, 99);
         trace.open(waveform);
 #endif
+        reset();
+    }
+
+    // Forgets every burst and beat under way, as reloading the bitstream would.
+    void reset() {
         top.aresetn = 0;
+        edge(1, 1);
+        edge(0, 0);
+        ports.clear();
+        ports.emplace_back(memory).r = READ(m_axi0);
+        ports.emplace_back(memory).r = READ(m_axi1);
+        ports.emplace_back(memory).r = READ(m_axi2);
+        ports.back().w = WRITE(m_axi2);
+        ports.emplace_back(memory).r = READ(m_axi3);
+        ports.back().w = WRITE(m_axi3);
+        video.reset();
+        memory.violation.clear();
         for (int i = 0; i < 32; i++) tick();
         top.aresetn = 1;
     }
@@ -50,9 +65,11 @@ struct Simulation {
     // One fabric cycle, from just before its rising edge to just before the next.
     void tick() {
         for (auto& port : ports) port.sample();
+        video.sample();
         edge(1, 1);
         memory.cycle++;
         for (auto& port : ports) port.drive();
+        video.drive();
 #if DOUBLE_CLOCK
         edge(1, 0);
         edge(0, 1);
@@ -77,6 +94,8 @@ void destroy(Simulation* s) {
     s->top.final();
     delete s;
 }
+
+void reset(Simulation* s) { s->reset(); }
 
 void map(Simulation* s, uint64_t address, uint64_t size, uint8_t* bytes, bool writable) {
     s->memory.buffers.push_back({address, size, bytes, writable});
@@ -110,9 +129,16 @@ uint64_t read_register(Simulation* s, uint64_t offset) {
     return top.s_axi_rdata;
 }
 
-// Runs until the interrupt, a broken rule or the last of `cycles`. Returns the interrupt line.
+void play(Simulation* s, Beat* sent, uint64_t sent_count, Beat* received, uint64_t received_count) {
+    s->video.play(sent, sent_count, received, received_count);
+}
+
+uint64_t awaited(Simulation* s) { return s->video.awaited(); }
+
+// Runs until the interrupt, a broken rule, the last beat awaited or the last of `cycles`. Returns the interrupt line.
 bool run(Simulation* s, uint64_t cycles) {
-    for (; cycles && !s->top.irq && s->memory.violation.empty(); cycles--) s->tick();
+    bool playing = s->video.awaited();
+    for (; cycles && !s->top.irq && s->memory.violation.empty() && (!playing || s->video.awaited()); cycles--) s->tick();
     if (s->top.irq)
         for (auto& port : s->ports) s->memory.require(port.quiet(), "the interrupt came with a burst under way");
     return s->top.irq;
