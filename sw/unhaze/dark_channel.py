@@ -58,7 +58,7 @@ def guided_filter(guide: np.ndarray, plane: np.ndarray) -> np.ndarray:
     slope, intercept = (
         np.asarray(
             Image.fromarray(_box_mean(each, radius).astype(np.float32)).resize(
-                guide.shape[::-1], Image.BILINEAR
+                guide.shape[::-1], Image.Resampling.BILINEAR
             )
         )
         for each in (slope, mean - slope * guide_mean)

@@ -3,7 +3,7 @@
 | Data set | Hazy | Clear |
 |---|---|---|
 | your own | `hazy/NAME` | `clear/NAME` |
-| RESIDE ITS, OTS, SOTS | `hazy/` or `haze/`, `1400_3.png`, maybe in `part1/`... | `clear/` or `gt/`, `1400.png` |
+| RESIDE | `hazy/1400_3.png`, `haze/part1/0025_0.8_0.04.jpg` | `gt/1400.png`, `clear/0025.jpg` |
 | Haze4K | `haze/1_0.89_1.76.png` | `gt/1.png` |
 | Dense-Haze, O-HAZE, I-HAZE | `hazy/01_hazy.png` | `GT/01_GT.png` |
 | NH-HAZE | `01_hazy.png` | `01_GT.png` |

@@ -15,7 +15,7 @@ from .realtime import Realtime
 from .temhrm import TemHrm
 from .temhrm_lite import TemHrmLite
 
-NETWORKS: dict[str, partial[Network]] = {
+NETWORKS: dict[str, partial[Any]] = {
     "realtime": partial(Realtime),
     "temhrm": partial(TemHrm),
     "temhrm-1m": partial(TemHrm, width=126),

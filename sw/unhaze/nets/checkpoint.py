@@ -104,12 +104,13 @@ def read(path: Path) -> tuple[Model, Tensors, dict[str, Any]]:
     return model, tensors, header.run
 
 
-def load(name_or_path: str | Path) -> Model:
+def shipped() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
+
+
+def load(model: str | Path) -> Model:
     """A shipped model by name, or a checkpoint file, in eval mode."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
-    path = shipped.get(str(name_or_path), Path(name_or_path))
+    path = SHIPPED / f"{model}{SUFFIX}" if model in shipped() else Path(model)
     if not path.is_file():
-        raise UnhazeError(
-            f"there is no checkpoint '{name_or_path}'; give a file or one of {', '.join(shipped)}"
-        )
+        raise UnhazeError(f"there is no checkpoint '{model}'; give a file or one of {', '.join(shipped())}")
     return read(path)[0]

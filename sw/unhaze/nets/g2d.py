@@ -5,9 +5,10 @@ docs/networks.md lists the choices that its text leaves open.
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -128,8 +129,8 @@ class G2d(Network):
 
     def __init__(
         self,
-        depth: int = 2,
-        width: int = 24,
+        depth: Annotated[int, Meta(ge=1, le=16)] = 2,
+        width: Annotated[int, Meta(ge=2, le=128)] = 24,
         block: BlockKind = "g2d",
         fft: bool = True,
         multi_scale: bool = True,
@@ -152,9 +153,10 @@ class G2d(Network):
         )
         self.shallow = nn.ModuleList(Shallow(each) for each in smaller)
         self.middle = stage(8 * width, 2 * depth, fft)
-        self.up = nn.ModuleList(_linear(2 * each, 4 * each) for each in widths)
-        for up in self.up:  # phases that start equal make no chequerboard
+        ups = [_linear(2 * each, 4 * each) for each in widths]
+        for up in ups:  # phases that start equal make no chequerboard
             up.sums[0].weight.data[:] = up.sums[0].weight.data[::4].repeat_interleave(4, 0)
+        self.up = nn.ModuleList(ups)
         self.fuse = nn.ModuleList(
             SelectiveFusion(each) if fusion == "sk" else _linear([each, each], each) for each in widths
         )

@@ -5,7 +5,8 @@ A `Quantiser` marks each tensor that the core stores, so everything between two 
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -69,8 +70,24 @@ class Stepped(nn.Module):
         self.steps: tuple[float, ...] = ()
 
     def forward(self, *sources: Tensor) -> Tensor:
-        x = self.layer(*sources, *self.steps)
+        with torch.autocast(sources[0].device.type, enabled=False):
+            x = self.layer(*sources, *self.steps).to(sources[0].dtype)
         return x if self.quantiser is None else self.quantiser(x)
+
+
+class Convolution(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        """On a CPU, PyTorch 2.13 gets some dilated bfloat16 gradients wrong, so those run phase by phase."""
+        gap = self.dilation[0]
+        if gap == 1 or not (self.weight.requires_grad and torch.is_autocast_enabled("cpu")):
+            return super().forward(x)
+        count, channels, height, width = x.shape
+        x = F.pad(x.permute(0, 2, 3, 1), (0, 0, 0, -width % gap, 0, -height % gap))
+        rows, columns = x.shape[1] // gap, x.shape[2] // gap
+        phases = x.reshape(count, rows, gap, columns, gap, channels).permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
+        x = F.conv2d(phases.permute(0, 3, 1, 2), self.weight, self.bias, padding="same", groups=self.groups)
+        x = x.permute(0, 2, 3, 1).unflatten(0, (count, gap, gap)).permute(0, 3, 1, 4, 2, 5)
+        return x.reshape(count, rows * gap, columns * gap, -1)[:, :height, :width].permute(0, 3, 1, 2)
 
 
 class Convolutions(nn.ModuleList):
@@ -80,6 +97,12 @@ class Convolutions(nn.ModuleList):
     """
 
     gated = False
+
+    if TYPE_CHECKING:  # PyTorch's own types lose sight of the convolutions
+
+        def __getitem__(self, index: Any) -> Any: ...
+
+        def __iter__(self) -> Iterator[Any]: ...
 
     def forward(self, *sources: Tensor) -> Tensor:
         first, *others = (convolution(source) for convolution, source in zip(self, sources, strict=True))
@@ -113,7 +136,7 @@ def convolutions(
     widths = [sources] if isinstance(sources, int) else sources
     padding = dilation * (kernel - 1) // 2
     parts = Convolutions(
-        nn.Conv2d(width, outputs, kernel, stride, padding, dilation, groups, bias=index == 0)
+        Convolution(width, outputs, kernel, stride, padding, dilation, groups, bias=index == 0)
         for index, width in enumerate(widths)
     )
     for part in parts:
@@ -171,6 +194,7 @@ class Normalised(nn.Module):
     def fold(self) -> None:
         norm: Any = self.norm
         scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+        layer: Any
         for layer in self.layers:
             (convolution,) = layer.sums
             convolution.bias += convolution.weight.flatten(1) @ (norm.bias - scale * norm.running_mean)

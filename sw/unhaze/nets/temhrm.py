@@ -6,7 +6,10 @@ docs/networks.md lists the choices that its text leaves open.
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -105,7 +108,7 @@ class TemHrm(Network):
     losses = ("transmission", *Network.losses)
     equalises = True
 
-    def __init__(self, width: int = 198) -> None:
+    def __init__(self, width: Annotated[int, Meta(ge=1, le=1024)] = 198) -> None:
         super().__init__()
         self.pixels = pixel_quantiser()
         self.equalise = Stepped(Equalise())

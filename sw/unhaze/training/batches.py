@@ -25,6 +25,10 @@ def as_tensor(pictures: np.ndarray) -> Tensor:
     return tensor * 2.0**-8 if tensor.dtype == torch.uint8 else tensor
 
 
+def _point(values: Any) -> np.ndarray:
+    return np.array(values, np.float32).reshape(1, 1, -1)
+
+
 def _on_grid(scene: Scene, phase: np.ndarray) -> dict[str, np.ndarray]:
     """The grid's statistics, and of each block the one pixel at `phase`: a cheap, unbiased sample."""
     grid = pixels.grid_size(scene.hazy.shape[:2])
@@ -43,10 +47,10 @@ def _on_grid(scene: Scene, phase: np.ndarray) -> dict[str, np.ndarray]:
         "grid": np.concatenate([mean, *extremes], 2),
         "hazy": scene.hazy[sample],
         "clear": scene.clear[sample],
-        "offset": np.float32([[(np.array([top, left]) + 0.5) / block - 0.5]]),
+        "offset": _point((np.array([top, left]) + 0.5) / block - 0.5),
         "depth": depth[..., None],
-        "airlight": np.float32([[airlight * 255 / 256]]),
-        "known": np.float32([[[scene.depth is not None, scene.airlight is not None]]]),
+        "airlight": _point(airlight * 255 / 256),
+        "known": _point([scene.depth is not None, scene.airlight is not None]),
     }
 
 

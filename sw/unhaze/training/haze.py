@@ -153,5 +153,5 @@ def photographed(random: Generator, scene: Scene) -> Scene:
         hazy = cv2.addWeighted(hazy, 1, noise, random.uniform(0.3, 2) / 16, 0, dtype=cv2.CV_8U)
     if random.random() < 0.15:
         _, coded = cv2.imencode(".jpg", hazy, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(75, 98))])
-        hazy = cv2.imdecode(coded, cv2.IMREAD_COLOR)
+        hazy = np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR))
     return replace(scene, hazy=hazy, clear=hazy if scene.hazy is scene.clear else scene.clear)

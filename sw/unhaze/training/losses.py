@@ -33,12 +33,13 @@ def similarity(first: Tensor, second: Tensor) -> Tensor:
     ).mean()
 
 
-def _shifted(coefficients: Tensor, offset: Tensor) -> Tensor:
+def _shifted(x: Tensor, offset: Tensor) -> Tensor:
     """Interpolates the grid at up to half a block from each point, as the pixel pipeline does."""
-    x = F.pad(coefficients, (1, 1, 1, 1), "replicate")
     for axis, distance in zip((2, 3), offset, strict=True):
-        before, here, after = (x.narrow(axis, start, x.shape[axis] - 2) for start in range(3))
-        x = here * (1 - distance.abs()) + before * F.relu(-distance) + after * F.relu(distance)
+        last = x.shape[axis] - 1
+        before = torch.cat([x.narrow(axis, 0, 1), x.narrow(axis, 0, last)], axis)
+        after = torch.cat([x.narrow(axis, 1, last), x.narrow(axis, last, 1)], axis)
+        x = x * (1 - distance.abs()) + before * F.relu(-distance) + after * F.relu(distance)
     return x
 
 

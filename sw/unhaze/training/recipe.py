@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ..errors import UnhazeError
 
@@ -28,9 +30,10 @@ class Data(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     loss: Literal["grid", "transmission", "mse", "ssim", "psnr", "spectral"]
-    steps: Count
     batch: Count  # over all processes
     rate: Positive
+    steps: Annotated[int, msgspec.Meta(ge=0)] = 0
+    epochs: NotNegative = 0  # instead of steps
     sizes: tuple[tuple[Count, Count], ...] = ()  # width and height of scenes; each step takes one
     crop: Count | None = None
     optimiser: Literal["soap", "adamw"] = "soap"
@@ -42,7 +45,6 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     frozen: tuple[str, ...] = ()  # parts of the network
     batch_statistics: bool = False  # batch norm follows them; otherwise it is a fixed scale and shift
     bfloat16: bool = False
-    compile: bool = False
     quantised: bool = False
 
 
@@ -54,6 +56,22 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
     start: str | None = None  # a shipped model or a checkpoint; by default, random weights
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+def in_steps(recipe: Recipe, scenes: int) -> Recipe:
+    """With epochs turned into steps, for a training set of so many scenes."""
+    stages = (
+        replace(stage, steps=stage.steps or math.ceil(stage.epochs * scenes / stage.batch), epochs=0)
+        for stage in recipe.stages
+    )
+    return replace(recipe, stages=tuple(stages))
+
+
+def rescaled(recipe: Recipe, steps: int) -> Recipe:
+    """With every stage longer or shorter in proportion, to about `steps` in all."""
+    scale = steps / sum(stage.steps for stage in recipe.stages)
+    stages = (replace(stage, steps=max(1, round(stage.steps * scale))) for stage in recipe.stages)
+    return replace(recipe, stages=tuple(stages))
 
 
 def shipped() -> list[str]:
@@ -76,6 +94,8 @@ def load(name_or_path: str | Path) -> Recipe:
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise UnhazeError(f"{path} is not a valid recipe: {error}") from error
     for number, stage in enumerate(recipe.stages, 1):
+        if bool(stage.steps) == bool(stage.epochs):
+            raise UnhazeError(f"{path}: stage {number} needs either `steps` or `epochs`")
         if not stage.sizes and stage.crop is None:
             raise UnhazeError(f"{path}: stage {number} needs `sizes` or `crop`, to make a batch of one size")
         if stage.quantised and (stage.bfloat16 or stage.batch_statistics):

@@ -55,8 +55,11 @@ class Source:
         if isinstance(item, Path):
             return (pictures.read(item).rgb,)
         clear = pictures.read(item.clear).rgb
-        distance = haze.resized(pictures.read(item.depth).rgb[..., 0], clear.shape[:2])
-        distance = cv2.convertScaleAbs(distance, alpha=255 / max(1, int(distance.max())))
+        coded = np.fromfile(item.depth, np.uint8)
+        if not coded.size or (distance := cv2.imdecode(coded, cv2.IMREAD_ANYDEPTH)) is None:
+            raise UnhazeError(f"cannot read {item.depth} as a depth map")
+        distance = haze.resized(distance, clear.shape[:2])
+        distance = cv2.convertScaleAbs(distance, alpha=255 / (float(distance.max()) or 1))
         return datasets.without_border(clear), datasets.without_border(distance)
 
     def scene(self, index: int, random: Generator, size: Size | None) -> Scene:

@@ -14,14 +14,15 @@ from torch import Tensor
 MOMENTUM, VARIANCE_DECAY, COVARIANCE_DECAY = 0.92, 0.99, 0.95
 COVARIANCE_PERIOD = 4  # steps between samples of the covariances
 BASIS_PERIOD = 40  # steps between updates of the eigenbases
+LARGE = 10_000  # elements, below which converting costs more than it saves
 
 
 def _rotated(x: Tensor, bases: list[Tensor], back: bool = False) -> Tensor:
     """Changes the basis of each axis. Each product moves the first axis last, so the order comes round."""
     shape = x.shape
     for basis in bases:
-        x = x.reshape(len(basis), -1).T @ (basis.T if back else basis)
-    return x.view(shape)
+        x = x.to(basis.dtype).reshape(len(basis), -1).T @ (basis.T if back else basis)
+    return x.view(shape).float()
 
 
 def _factored(gradient: Tensor) -> Tensor:
@@ -32,8 +33,11 @@ def _factored(gradient: Tensor) -> Tensor:
 
 
 class Soap(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    """With `bfloat16`, large gradients are rotated in it: nearly four times as fast, where a CPU has it."""
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float, bfloat16: bool = False):
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self.bfloat16 = bfloat16
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -57,11 +61,13 @@ class Soap(torch.optim.Optimizer):
                 state[f"covariance{axis}"] = torch.zeros_like(state[f"basis{axis}"])
         step = int(state["step"].add_(1))
         bases = [state[f"basis{axis}"] for axis in axes]
-        rotated = _rotated(gradient, bases)
+        precision = torch.bfloat16 if self.bfloat16 and gradient.numel() >= LARGE else torch.float32
+        quick_bases = [basis.to(precision) for basis in bases]
+        rotated = _rotated(gradient, quick_bases)
         state["mean"].lerp_(rotated, 1 - MOMENTUM)
         state["variance"].lerp_(rotated.square(), 1 - VARIANCE_DECAY)
         correction = (1 - VARIANCE_DECAY**step) ** 0.5 / (1 - MOMENTUM**step)
-        update = _rotated(state["mean"] / state["variance"].sqrt().add_(1e-10), bases, back=True)
+        update = _rotated(state["mean"] / state["variance"].sqrt().add_(1e-10), quick_bases, back=True)
         if step % COVARIANCE_PERIOD == 0:
             for axis in axes:
                 rows = gradient.movedim(axis, 0).flatten(1)

@@ -9,12 +9,14 @@ from __future__ import annotations
 import copy
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import msgspec
 import torch
 from torch import Tensor, nn
@@ -27,7 +29,7 @@ from .batches import Batch, Batches, as_tensor
 from .cluster import Cluster
 from .losses import LOSSES
 from .progress import Progress
-from .recipe import Recipe, Stage
+from .recipe import Recipe, Stage, in_steps, rescaled
 from .scenes import Mixture
 from .soap import Soap
 
@@ -38,8 +40,9 @@ CALIBRATION_SCENES, CALIBRATION_SIZE = 32, (288, 384)
 
 @dataclass(frozen=True)
 class Settings:
-    """What may differ between the sittings of one run."""
+    """All but `steps` may differ between the sittings of one run."""
 
+    steps: int | None = None  # in all, instead of the recipe's
     minutes: float = math.inf
     workers: int = 0
     save_seconds: float = 60
@@ -66,7 +69,7 @@ def learning_rate(stage: Stage, step: int) -> float:
     )
 
 
-def _check(recipe: Recipe, model: Model, processes: int) -> None:
+def check(recipe: Recipe, model: Model, processes: int) -> None:
     """Refuses at once what would otherwise fail hours in."""
     network = model.network
     for number, stage in enumerate(recipe.stages, 1):
@@ -117,10 +120,14 @@ class Trainer:
     def __init__(
         self, recipe: Recipe, data: Path, folder: Path, settings: Settings, cluster: Cluster
     ) -> None:
-        self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
+        cv2.setNumThreads(0)  # scenes are small, and its thread pool does not survive a worker's fork
         self.mixture = Mixture(data, recipe.data)
+        recipe = in_steps(recipe, sum(len(source.training) for source in self.mixture.sources))
+        recipe = rescaled(recipe, settings.steps) if settings.steps else recipe
+        self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
         self.identity = msgspec.json.decode(msgspec.json.encode([recipe, self.mixture.fingerprint()]))
-        self.position, self.saved = Position(), {}
+        self.position = Position()
+        self.saved: checkpoint.Tensors = {}
         if cluster.agreed((folder / STATE).exists()):
             self.model, self.saved, run = checkpoint.read(folder / STATE)
             if run.get("identity") != self.identity:
@@ -130,14 +137,19 @@ class Trainer:
             if cluster.agreed(any((folder / name).exists() for name in (FLOAT, QUANTISED))):
                 raise UnhazeError(f"{folder} holds weights but no run to resume; give a new folder")
             self.model = _fresh(recipe)
-            _check(recipe, self.model, cluster.size)
+            check(recipe, self.model, cluster.size)
         self.model.network.to(cluster.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def steps_done(self) -> int:
+        return sum(stage.steps for stage in self.recipe.stages[: self.position.stage]) + self.position.step
 
     def run(self) -> bool:
         """Trains until the recipe ends (True) or the time is up (False). Both leave usable weights."""
         deadline = time.monotonic() + 60 * self.settings.minutes
-        done = sum(stage.steps for stage in self.recipe.stages[: self.position.stage]) + self.position.step
-        with closing(Progress(self.folder, self.recipe, self.mixture, done, self.cluster.leader)) as progress:
+        with closing(
+            Progress(self.folder, self.recipe, self.mixture, self.steps_done, self.cluster.leader)
+        ) as progress:
             while self.position.stage < len(self.recipe.stages):
                 if not self._run_stage(self.recipe.stages[self.position.stage], deadline, progress):
                     return False
@@ -170,17 +182,17 @@ class Trainer:
 
     def _run_stage(self, stage: Stage, deadline: float, progress: Progress) -> bool:
         position, network = self.position, self.model.network
+        if not stage.batch_statistics:
+            self.cluster.share(list(network.buffers()))  # each process has gathered its own
         if stage.quantised and not self.model.exponents:
-            self.cluster.share(list(network.buffers()))  # batch norm statistics differ between processes
             self._calibrate(self.model)
         self._set_mode(stage)
         parameters = {name: each for name, each in network.named_parameters() if each.requires_grad}
-        kind: Any = Soap if stage.optimiser == "soap" else torch.optim.AdamW
+        kind: Any = partial(Soap, bfloat16=stage.bfloat16) if stage.optimiser == "soap" else torch.optim.AdamW
         optimiser = kind(parameters.values(), stage.rate, weight_decay=stage.weight_decay)
         average = {name: each.detach().clone() for name, each in parameters.items()}
         if position.step:
             self._restore(optimiser, parameters, average)
-        loss_of = torch.compile(LOSSES[stage.loss], dynamic=False) if stage.compile else LOSSES[stage.loss]
 
         def save() -> None:
             moments = {
@@ -190,7 +202,7 @@ class Trainer:
 
         saved = validated = ticked = time.monotonic()
         for batch in self._batches(stage):
-            loss = self._step(stage, loss_of, batch, optimiser)
+            loss = self._step(stage, batch, optimiser)
             decay = min(stage.averaging, position.step / (position.step + 9))
             torch._foreach_lerp_(
                 list(average.values()), [each.data for each in parameters.values()], 1 - decay
@@ -216,10 +228,10 @@ class Trainer:
         self._save({})
         return True
 
-    def _step(self, stage: Stage, loss_of: Callable[..., Tensor], batch: Batch, optimiser: Any) -> float:
+    def _step(self, stage: Stage, batch: Batch, optimiser: Any) -> float:
         network, position = self.model.network, self.position
         with torch.autocast(self.cluster.device.type, torch.bfloat16, enabled=stage.bfloat16):
-            loss = loss_of(network, batch)
+            loss = LOSSES[stage.loss](network, batch)
         optimiser.zero_grad()
         loss.backward()
         trained = [each for each in optimiser.param_groups[0]["params"] if each.grad is not None]

@@ -1,0 +1,98 @@
+import copy
+
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+from unhaze.errors import UnhazeError
+from unhaze.nets import checkpoint, quantise
+from unhaze.nets.catalogue import build
+from unhaze.nets.layers import Convolutions
+from unhaze.training.batches import as_tensor
+from unhaze_cli.scene import hazy_scene
+
+FRAME = as_tensor(hazy_scene((48, 64))[0][None].copy())
+SMALL = {"realtime": {}, "temhrm": {"width": 18}, "g2d": {"depth": 1, "width": 8}}
+
+
+@pytest.fixture(scope="module", params=SMALL)
+def models(request):
+    """A float network, and the quantised model made from it."""
+    torch.manual_seed(0)
+    network = build(request.param, SMALL[request.param]).eval()
+    for norm in (module for module in network.modules() if isinstance(module, nn.BatchNorm2d)):
+        for tensor in norm.running_mean, norm.running_var, norm.weight.data, norm.bias.data:
+            tensor += 0.2 * torch.randn_like(tensor)
+    model = checkpoint.Model(request.param, SMALL[request.param], copy.deepcopy(network))
+    model.quantise(quantise.calibrate(model.network, [FRAME]))
+    return network, model
+
+
+@torch.no_grad()
+def test_the_quantised_network_follows_the_float_one(models):
+    network, model = models
+    expected, result = network(FRAME).clamp(0, 255 / 256), model.network(FRAME)
+    assert torch.equal(result * 256, (result * 256).round())
+    assert (result - expected).std() < 0.25 * (expected - FRAME).std()
+
+
+def test_constrain_brings_overgrown_weights_back_to_full_speed(models):
+    model = copy.deepcopy(models[1])
+
+    def largest_group():
+        sums = [each for each in model.network.modules() if isinstance(each, Convolutions)]
+        codes = [
+            part.quant_weight().int().int().abs().transpose(0, int(part.transposed))
+            for parts in sums
+            for part in parts
+            if hasattr(part, "quant_weight")
+        ]
+        return max(group.sum(1).max() for weight in codes for group in weight.split(9, 1))
+
+    assert 400 < largest_group() <= 511
+    for parameter in model.network.parameters():
+        parameter.data *= 3
+    assert largest_group() > 511
+    quantise.constrain(model.network, model.exponents)
+    assert 400 < largest_group() <= 511
+
+
+@torch.no_grad()
+def test_checkpoints_give_the_same_pictures(models, tmp_path):
+    network, model = models
+    for saved in (checkpoint.Model(model.name, model.options, network), model):
+        checkpoint.save(tmp_path / "model.safetensors", saved)
+        assert torch.equal(
+            checkpoint.load(tmp_path / "model.safetensors").network(FRAME), saved.network(FRAME)
+        )
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (self.path, "w")
+
+
+def test_a_pickle_is_refused_without_running(tmp_path):
+    torch.save(Trap(str(tmp_path / "ran")), tmp_path / "model.safetensors")
+    with pytest.raises(UnhazeError, match="not an unhaze checkpoint"):
+        checkpoint.load(tmp_path / "model.safetensors")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        (None, "not an unhaze checkpoint"),
+        ('{"version": 2}', "version 2; upgrade"),
+        ('{"version": 1, "network": "realtime", "options": {}}', "does not hold the weights of realtime"),
+    ],
+)
+def test_foreign_and_newer_checkpoints_are_refused(tmp_path, header, message):
+    path = tmp_path / "model.safetensors"
+    safetensors.torch.save_file({"weights/x": torch.zeros(1)}, path, header and {"unhaze": header})
+    with pytest.raises(UnhazeError, match=message):
+        checkpoint.load(path)

@@ -1,0 +1,205 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from unhaze import datasets
+from unhaze.metrics import psnr
+from unhaze.nets import checkpoint
+from unhaze.training import cluster, recipe, trainer
+from unhaze.training.soap import Soap
+from unhaze.training.validation import dehazed
+from unhaze_cli.main import main
+
+DATA = 'version = 1\ndata = [{ folder = "pairs" }, { folder = "rooms" }, { folder = "photos" }]\n'
+
+
+def stage(loss, *more, steps=3, rate=1e-3):
+    lines = [
+        f'loss = "{loss}"',
+        f"steps = {steps}",
+        "batch = 2",
+        f"rate = {rate}",
+        "sizes = [[32, 32]]",
+        *more,
+    ]
+    return "\n".join(["[[stages]]", *lines, ""])
+
+
+RECIPES = {
+    "g2d": 'network = "g2d"\noptions = { depth = 1, width = 8 }\n'
+    + stage("spectral", 'optimiser = "adamw"', "batch_statistics = true", "averaging = 0.5")
+    + stage("psnr", "quantised = true", steps=2),
+    "temhrm": 'network = "temhrm"\noptions = { width = 18 }\n'
+    + stage("transmission", "averaging = 0.5", "bfloat16 = true", steps=6)
+    + stage("ssim", "crop = 16", 'frozen = ["tem"]', steps=2),
+    "realtime": 'network = "realtime"\n' + stage("grid", 'optimiser = "adamw"', rate=1e-4),
+}
+
+
+@pytest.fixture(autouse=True)
+def quick_calibration(monkeypatch):
+    monkeypatch.setattr(trainer, "CALIBRATION_SCENES", 2)
+    monkeypatch.setattr(trainer, "CALIBRATION_SIZE", (32, 32))
+
+
+def written(folder, name):
+    (folder / "recipe.toml").write_text(DATA + RECIPES[name])
+    return folder / "recipe.toml"
+
+
+def train(plan, data, folder, **settings):
+    with cluster.joined("cpu") as processes:
+        return trainer.Trainer(recipe.load(plan), data, folder, trainer.Settings(**settings), processes).run()
+
+
+def weights(path):
+    return torch.cat([each.flatten() for each in checkpoint.load(path).network.state_dict().values()])
+
+
+@pytest.mark.parametrize("name", ["g2d", "temhrm"])
+def test_a_run_cut_off_after_every_step_ends_on_the_same_weights(name, data, tmp_path, monkeypatch):
+    plan = written(tmp_path, name)
+    train(plan, data, tmp_path / "whole")
+    write = checkpoint.write
+
+    def write_and_stop(path, *arguments):
+        write(path, *arguments)
+        if path.name == trainer.STATE:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "write", write_and_stop)
+    for _ in range(sum(each.steps for each in recipe.load(plan).stages)):
+        with pytest.raises(KeyboardInterrupt):
+            train(plan, data, tmp_path / "cut", save_seconds=0)
+    assert train(plan, data, tmp_path / "cut")
+    for file in (trainer.FLOAT, trainer.QUANTISED, trainer.STATE):
+        assert torch.equal(weights(tmp_path / "whole" / file), weights(tmp_path / "cut" / file))
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys, torch
+from pathlib import Path
+from unhaze.training import cluster, recipe, trainer
+
+def write_half(path, data, write=Path.write_bytes):
+    second = (path.parent / trainer.STATE).exists()
+    write(path, data[: len(data) // 2] if second else data)
+    if second:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Path.write_bytes = write_half
+plan, data, folder, threads = sys.argv[1:]
+torch.set_num_threads(int(threads))
+with cluster.joined("cpu") as processes:
+    settings = trainer.Settings(save_seconds=0)
+    trainer.Trainer(recipe.load(plan), Path(data), Path(folder), settings, processes).run()
+"""
+
+
+@pytest.fixture(scope="module")
+def unbroken(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    train(written(folder, "realtime"), data, folder)
+    return folder
+
+
+def test_a_run_killed_in_the_middle_of_a_save_resumes(unbroken, data, tmp_path):
+    plan = unbroken / "recipe.toml"
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, plan, data, tmp_path, str(torch.get_num_threads())]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    assert checkpoint.read(tmp_path / trainer.STATE)[2]["position"]["step"] == 1
+    train(plan, data, tmp_path, workers=1)
+    assert torch.equal(weights(unbroken / trainer.FLOAT), weights(tmp_path / trainer.FLOAT))
+
+
+def test_two_processes_on_loopback_train_as_one_does(unbroken, data, tmp_path):
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "--no-python"]
+    unhaze = [
+        os.path.join(os.path.dirname(sys.executable), "unhaze"),
+        "train",
+        data,
+        "-o",
+        tmp_path,
+        "--json",
+    ]
+    result = subprocess.run(
+        [sys.executable, *launch, *unhaze, "--recipe", unbroken / "recipe.toml", "--device", "cpu"],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    assert json.loads(result.stdout)["steps"] == 3
+    one, two = (weights(folder / trainer.FLOAT) for folder in (unbroken, tmp_path))
+    assert (one - two).abs().mean() < 1e-6  # each step moves a weight by up to 1e-4
+
+
+def test_tensorboard_gets_curves_and_pictures(unbroken):
+    tags = EventAccumulator(str(unbroken / "tensorboard")).Reload().Tags()
+    assert {"loss/stage 1", "validation PSNR/pairs"} <= set(tags["scalars"])
+    assert "hazy, dehazed, clear/pairs" in tags["images"]
+
+
+def test_another_recipe_never_overwrites_a_run(unbroken, data, capsys):
+    before = (unbroken / trainer.STATE).read_bytes()
+    command = [
+        "train",
+        str(data),
+        "-o",
+        str(unbroken),
+        "--recipe",
+        str(unbroken / "recipe.toml"),
+        "--steps",
+        "9",
+    ]
+    assert main(command) == 1 and "another recipe" in capsys.readouterr().err
+    assert (unbroken / trainer.STATE).read_bytes() == before
+
+
+def test_the_time_budget_leaves_a_quantised_model(data, tmp_path, capsys):
+    command = [
+        "train",
+        str(data / "rooms"),
+        "-o",
+        str(tmp_path),
+        "--from-scratch",
+        "--minutes",
+        "0",
+        "--json",
+    ]
+    assert main(command) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["finished"], summary["steps"]) == (False, 1)
+    assert checkpoint.load(summary["model"]).exponents
+
+
+def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path):
+    assert main(["train", str(data / "pairs"), "-o", str(tmp_path), "--steps", "6"]) == 0
+    hazy, clear = datasets.pairs(data / "pairs")[-1].read()
+    models = ("realtime", tmp_path / trainer.QUANTISED)
+    before, after = (psnr(dehazed(checkpoint.load(model).network, hazy), clear) for model in models)
+    assert after > before + 0.1
+
+
+def test_soap_beats_adam_on_badly_conditioned_least_squares():
+    torch.manual_seed(0)
+    x = torch.linalg.qr(torch.randn(16, 16)).Q * torch.logspace(0, -2, 16) @ torch.randn(16, 64)
+    target = torch.randn(8, 16) @ x
+
+    def error(kind):
+        weight = torch.zeros(8, 16, requires_grad=True)
+        optimiser = kind([weight], 0.1, weight_decay=0)
+        for step in range(400):
+            optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 400)
+            optimiser.zero_grad()
+            (loss := (weight @ x - target).square().mean()).backward()
+            optimiser.step()
+        return loss.item()
+
+    assert error(Soap) < error(torch.optim.AdamW) / 10
