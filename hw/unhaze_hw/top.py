@@ -7,13 +7,13 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from unhaze import isa, registers
-from unhaze.pixel_setup import VIDEO_COUNTERS, port_pixels
+from unhaze.pixel_setup import port_pixels
 from unhaze.target import CoreConfig
 
 from . import axi
 from .core import Core
 from .core.engines import STALLS
-from .pixels.pipeline import SETTINGS, Pipeline
+from .pixels.pipeline import Pipeline
 from .pixels.video import video_pins, wire_video_pins
 from .register_file import RegisterFile
 
@@ -23,11 +23,11 @@ NAME = "unhaze"
 class Accelerator(wiring.Component):
     """`aclk2x` runs at twice `aclk`, with rising edges aligned; a single-clock core has no such pin.
 
-    `aresetn` is synchronous to `aclk`. `irq` is a level.
+    `aresetn` is synchronous to `aclk`. `irq` is a level. `pipeline` takes the pixel pipeline's place.
     """
 
-    def __init__(self, config: CoreConfig) -> None:
-        self.config = config
+    def __init__(self, config: CoreConfig, pipeline: Any = None) -> None:
+        self.config, self.pipeline = config, pipeline or Pipeline(config)
         read, write = axi.read_port(config.bus_bytes), axi.write_port(config.bus_bytes)
         members = {"aclk": In(1), **({"aclk2x": In(1)} if config.double_clock else {})}
         members |= {"aresetn": In(1), "irq": Out(1)}
@@ -46,7 +46,7 @@ class Accelerator(wiring.Component):
 
         m.submodules.registers = file = RegisterFile()
         m.submodules.core = core = Core(self.config)
-        m.submodules.pipeline = pipeline = Pipeline(self.config)
+        m.submodules.pipeline = pipeline = self.pipeline
         axi.wire_pins(m, self, "s_axi", file.bus)
         wire_video_pins(m, self, pipeline.video_in, pipeline.video_out)
         masters = (0, core.load), (1, core.weight), (2, core.fetch), (2, core.store)
@@ -68,14 +68,16 @@ class Accelerator(wiring.Component):
             *(core.bases[region].eq(getattr(file, region.name.lower())) for region in isa.Region),
             pipeline.start.eq(starts & wants_pipeline),
             pipeline.stop.eq(file.control.stop),
-            *(getattr(pipeline, name).eq(getattr(file, name)) for name in SETTINGS),
-            *(getattr(file, name).eq(getattr(pipeline, name)) for name in VIDEO_COUNTERS),
             network.done.eq(core.done),
             network.fault.eq(core.fault),
             file.status.busy.eq(busy),
             file.status.done.eq(self.irq),
             file.status.fault.eq(Mux(piped, pipeline.fault, core.fault)),
         ]
+        for name, access, _ in registers.REGISTERS:
+            if name in pipeline.signature.members:
+                own, theirs = getattr(file, name), getattr(pipeline, name)
+                m.d.comb += own.eq(theirs) if access == "read" else theirs.eq(own)
         with m.If(pipeline.busy):
             m.d.comb += core.bases[isa.Region.INPUT].eq(network.input)
             m.d.comb += core.bases[isa.Region.OUTPUT].eq(network.output)

@@ -29,11 +29,16 @@ def convert(component: Any, name: str, ports: list[Any] | None = None) -> str:
     return subprocess.run(command, input=script, check=True, capture_output=True, text=True).stdout
 
 
-def accelerator(config: CoreConfig) -> Path:
-    """The file of the whole design. Generating it takes seconds, so it is kept until a source changes."""
+def definitions() -> list[str]:
+    """The source that the hardware follows from, as a key for what is generated from it."""
     library = Path(unhaze.__file__).parent
     sources = [*Path(__file__).parent.rglob("*.py"), *(library / f"{name}.py" for name in _DEFINITIONS)]
-    inputs = [repr(config), *(path.read_text(encoding="utf-8") for path in sorted(sources))]
+    return [path.read_text(encoding="utf-8") for path in sorted(sources)]
+
+
+def accelerator(config: CoreConfig) -> Path:
+    """The file of the whole design. Generating it takes seconds, so it is kept until a source changes."""
+    inputs = [repr(config), *definitions()]
 
     def generate(folder: Path) -> None:
         (folder / f"{NAME}.v").write_text(convert(Accelerator(config), NAME))

@@ -63,6 +63,13 @@ class Input(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Supplied(Node):
+    """For the compiler alone: a map of the frame that other hardware leaves in memory, just after it."""
+
+    source: Node
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Constant(Node):
     values: np.ndarray  # channels × height × width
 

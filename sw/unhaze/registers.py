@@ -26,6 +26,7 @@ class Mode(IntEnum):
     CORE = 0  # the program, from `input` to `output`
     MEMORY = 1  # the pixel pipeline, with the program as its grid network, from `input` to `output`
     STREAM = 2  # the same, from the video input to the video output, until stopped
+    FRONT = 3  # in the `finn` design: the program, while FINN's layers make the next frame's map
 
 
 class ColourOrder(IntEnum):
@@ -91,6 +92,7 @@ REGISTERS = (
         Layout(
             Field("mode", 2, "What a start runs: " + _choices(Mode)),
             Field("order", 2, "A pixel's bytes on the video ports, lowest first: " + _choices(ColourOrder)),
+            Field("front_only", 1, "In mode FRONT, leaves the program out: for a stream's first frame."),
         ),
     ),
     _halves("frame", "write", width="In pixels, 32 to 8192.", height="Likewise."),
@@ -122,6 +124,8 @@ REGISTERS = (
         source="Cycles in which the video input was kept waiting.",
         sink="Cycles in which the video output was kept waiting.",
     ),
+    _word("front_id", "read", "Checksum of FINN's layers and their frame size; 0 in the `core` design."),
+    _word("front_input", "write", "Address of the frame for FINN's layers. Its map goes just after it."),
 )
 
 OFFSETS = {register.name: 4 * index for index, register in enumerate(REGISTERS)}

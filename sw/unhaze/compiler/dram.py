@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import isa
+from ..graph import Supplied
 from ..isa import Region
 from .assembler import Assembler
 from .fusion import Group
@@ -25,6 +26,8 @@ class Dram:
 
     def __init__(self, lowered: Lowering, groups: list[Group], assembler: Assembler, keep: bool) -> None:
         self.places = {lowered.input: Place(Region.INPUT, 0), lowered.output: Place(Region.OUTPUT, 0)}
+        after_frame = Place(Region.INPUT, lowered.input.layout.bytes)
+        self.places |= {t: after_frame for node, t in lowered.tensors.items() if isinstance(node, Supplied)}
         self.work_bytes = 0
         self._stores: dict[Tensor, list[int]] = {}
         last_need = {

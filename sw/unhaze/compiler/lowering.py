@@ -19,6 +19,7 @@ from ..graph import (
     MaxPool,
     Node,
     Size,
+    Supplied,
     Term,
     Transpose,
     Window,
@@ -56,7 +57,7 @@ class Lowering:
     def _lower(self, node: Node) -> Tensor:
         tensor = Tensor(node.name, TensorLayout.of(node, self.sizes[node]))
         match node:
-            case Input():
+            case Input() | Supplied():
                 pass
             case Constant():
                 tensor.values = node.values
