@@ -66,9 +66,9 @@ def veiled(clear: np.ndarray, depth: np.ndarray, airlight: np.ndarray) -> Scene:
 def haze_free(random: Generator, clear: np.ndarray) -> Scene:
     """A picture to be left alone. Some are taken at night, and a few are blank."""
     kind = random.random()
-    if kind < 0.12:
-        clear = _toned(clear, random.uniform(0.1, 0.9) * _tint(random, 0.1), random.uniform(1, 3))
-    elif kind < 0.16:
+    if kind < 0.27:
+        clear = _toned(clear, np.exp(random.uniform(-2.3, -0.3)) * _tint(random, 0.1), random.uniform(0.8, 2))
+    elif kind < 0.32:
         clear = _flat(random.uniform(-0.3, 1.3) * _tint(random, 0.02), clear.shape[:2])
     return Scene(clear, clear, np.zeros(clear.shape[:2], np.float32))
 

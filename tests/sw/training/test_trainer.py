@@ -187,19 +187,17 @@ def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path):
     assert after > before + 0.1
 
 
-def test_soap_beats_adam_on_badly_conditioned_least_squares():
-    torch.manual_seed(0)
-    x = torch.linalg.qr(torch.randn(16, 16)).Q * torch.logspace(0, -2, 16) @ torch.randn(16, 64)
-    target = torch.randn(8, 16) @ x
-
+def test_soap_beats_adam_on_a_badly_conditioned_regression():
     def error(kind):
-        weight = torch.zeros(8, 16, requires_grad=True)
+        torch.manual_seed(0)
+        mixing = torch.linalg.qr(torch.randn(16, 16)).Q * torch.logspace(0, -1.5, 16)
+        weight = torch.randn(8, 16, requires_grad=True)
         optimiser = kind([weight], 0.1, weight_decay=0)
-        for step in range(400):
-            optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 400)
+        for step in range(800):
+            optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 800)
             optimiser.zero_grad()
-            (loss := (weight @ x - target).square().mean()).backward()
+            (weight @ mixing @ torch.randn(16, 8)).square().mean().backward()
             optimiser.step()
-        return loss.item()
+        return (weight @ mixing).square().mean()
 
     assert error(Soap) < error(torch.optim.AdamW) / 10
