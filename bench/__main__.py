@@ -8,9 +8,14 @@ QUICK = [
     "startup",
     "cpu",
     "compiling",
+    "frame",
+    "steadiness",
 ]
 LONG = [
     "large",
+    "chain",
+    "stream",
+    "stream_4k",
 ]
 
 

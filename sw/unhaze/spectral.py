@@ -7,7 +7,9 @@ Rows are transformed, then columns; a transpose makes channels of each in turn. 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +25,7 @@ TWIDDLE_PEAK = 896  # the array takes weights up to about 900 in two passes
 TWIDDLE_SUM = 44_000  # of magnitudes: on wide inputs, two thirds of the accumulator
 GATE_PEAK = 127
 WIDE = 32767
-CHANGE_FLOOR = 2.0**-4  # a smaller change is scaled as this one, to bound the identity's weight
+CHANGE_FLOOR = 2.0**-3  # a smaller change is scaled as this one, to bound the identity's weight
 
 
 def interpolation(size: Size) -> tuple[np.ndarray, np.ndarray]:
@@ -114,11 +116,14 @@ class SpectralFilter(Composite):
     def _filter_columns(
         self, spectrum: list[Transpose], size: Size, peak: float, headroom: int
     ) -> list[Linear]:
-        """Adds the change to row spectra, laid out height × channels × frequencies, and shifts by `headroom`."""
+        """Adds the change to row spectra that reach `peak`, and shifts the sum down by `headroom`."""
         height = size[0]
-        cosine, sine = _waves(height, height)
-        limit = _amplitude(cosine, sine)
-        identity = np.ones(height)
+        # No wave in an int8 map is much over half of its greatest mean. So the products get one more bit,
+        # except at frequency zero, which is taken twice instead.
+        frequencies = np.arange(height + 1) % height
+        cosine, sine = (wave[frequencies] for wave in _waves(height, height))
+        limit = min(_amplitude(cosine, sine), _amplitude(cosine.T, sine.T))
+        ones = np.ones(height + 1)
 
         shift = _floor_log2(limit * height * peak / WIDE)
         amplitude = 2.0**shift * WIDE / (height * peak)
@@ -127,47 +132,38 @@ class SpectralFilter(Composite):
         a = self._sum("column_dft.real", [(x, wave), (y, quadrature)], shift)
         b = self._sum("column_dft.imaginary", [(x, -quadrature), (y, wave)], shift)
 
-        c, d = self._gates(size)
+        c, d = self._gates(size, frequencies)
         ac, bd, ad, bc = (
-            replace(self._sum(f"product.{name}", [(part, identity)], 7), gate=gate)
+            replace(self._sum(f"product.{name}", [(part, ones)], np.where(frequencies, 6, 7)), gate=gate)
             for name, part, gate in (("ac", a, c), ("bd", b, d), ("ad", a, d), ("bc", b, c))
         )
-        real = self._sum("product.real", [(ac, identity), (bd, -identity)], 0)
-        imaginary = self._sum("product.imaginary", [(ad, identity), (bc, identity)], 0)
+        real = self._sum("product.real", [(ac, ones), (bd, -ones)], 0)
+        imaginary = self._sum("product.imaginary", [(ad, ones), (bc, ones)], 0)
 
-        gain = self.change * 128 / GATE_PEAK * peak / WIDE
+        gain = self.change * 64 / GATE_PEAK * peak / WIDE
         shift = _floor_log2(limit / gain)
-        wave, quadrature, keep = (2.0**shift * each for each in (gain * cosine, gain * sine, identity))
+        wave, quadrature, keep = (2.0**shift * each for each in (gain * cosine.T, gain * sine.T, ones[1:]))
+        shift += headroom
         return [
-            self._sum(
-                "column_idft.real", [(real, wave), (imaginary, -quadrature), (x, keep)], shift + headroom
-            ),
-            self._sum(
-                "column_idft.imaginary", [(real, quadrature), (imaginary, wave), (y, keep)], shift + headroom
-            ),
+            self._sum("column_idft.real", [(real, wave), (imaginary, -quadrature), (x, keep)], shift),
+            self._sum("column_idft.imaginary", [(real, quadrature), (imaginary, wave), (y, keep)], shift),
         ]
 
-    def _gates(self, size: Size) -> list[Constant]:
-        """The change at each frequency: real and imaginary, height × channels × frequencies."""
+    def _gates(self, size: Size, frequencies: np.ndarray) -> list[Constant]:
+        """The change, real and imaginary: column frequencies × channels × row frequencies."""
         (rows, row_index), (columns, column_index) = (
             np.unique(weights, axis=0, return_inverse=True) for weights in interpolation(size)
         )
         unit = self.change / GATE_PEAK * INTERPOLATION_ONE**2 / 2.0**self.exponent
         distinct = np.rint(rows @ self.knots @ columns.T / unit).astype(np.int8).transpose(0, 2, 1, 3)
+        parts = distinct[..., column_index.ravel()][:, row_index.ravel()[frequencies]]
+        shape: dict[str, Any] = {"channels": len(frequencies), "low": -GATE_PEAK, "high": GATE_PEAK}
         return [
-            Constant(
-                name=f"{self.name}.filter.{part}",
-                channels=size[0],
-                low=-GATE_PEAK,
-                high=GATE_PEAK,
-                values=values,
-            )
-            for part, values in zip(
-                ("real", "imaginary"), distinct[:, row_index.ravel()][..., column_index.ravel()], strict=True
-            )
+            Constant(name=f"{self.name}.filter.{name}", values=values, **shape)
+            for name, values in zip(("real", "imaginary"), parts, strict=True)
         ]
 
-    def _sum(self, name: str, reads: list[tuple[Node, np.ndarray]], shift: int) -> Linear:
+    def _sum(self, name: str, reads: Sequence[tuple[Node, np.ndarray]], shift: int | np.ndarray) -> Linear:
         """A wide 1×1 layer. A matrix mixes a source's channels, and a vector scales them."""
         channels = len(reads[0][1])
         terms = tuple(

@@ -6,13 +6,16 @@ Arrays are channels × height × width. Those returned lie in memory as pictures
 from __future__ import annotations
 
 from functools import lru_cache
+from importlib.util import find_spec
 
 import numpy as np
 
 from ..errors import UnhazeError
-from ..graph import Graph, Node, Size
+from ..graph import Graph, Linear, Node, Size
 from .kernels import Kernel, prepare
 from .stream import stream
+
+RUNTIME_MACS = 1 << 30  # below this, NumPy has finished before ONNX Runtime has started
 
 
 def evaluate(graph: Graph, frame: np.ndarray) -> dict[Node, np.ndarray]:
@@ -29,7 +32,15 @@ def run(graph: Graph, frame: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=2)  # the frames of a video share their preparation
 def _prepared(graph: Graph, size: Size) -> dict[Node, Kernel]:
-    return prepare(graph, size)
+    kernels = prepare(graph, size)
+    if graph.macs(size) >= RUNTIME_MACS and find_spec("onnxruntime"):
+        from . import runtime
+
+        sizes = graph.sizes(size)
+        for node in graph.nodes:
+            if isinstance(node, Linear) and runtime.supports(node, sizes):
+                kernels[node] = runtime.RuntimeKernel(node, sizes)
+    return kernels
 
 
 def _size(graph: Graph, frame: np.ndarray) -> Size:

@@ -59,7 +59,7 @@ def stream(kernels: dict[Node, Kernel], frame: np.ndarray, keep: Collection[Node
         for source in node.sources:
             claims[source][node] = 0
         if isinstance(node, Input):
-            rows[node].append(frame.astype(node.dtype, copy=False))
+            rows[node].append(np.ascontiguousarray(frame, node.dtype))
 
     wanted = [(node, kernels[node].height) for node in keep]
     while wanted:

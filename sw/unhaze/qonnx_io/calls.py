@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import NodeProto, helper
 
 from ..errors import UnsupportedError
+from ..onnx_nodes import Builder
 from .tensors import Tensor
 
 
@@ -57,18 +57,10 @@ class Call:
         names = ["" if array is None else f"input {index}" for index, array in enumerate(arrays)]
         node = helper.make_node(self.node.op_type, names, self.node.output)
         node.attribute.extend(self.node.attribute)
-        inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in feed.items()
-        ]
-        graph = helper.make_graph(
-            [node], "node", inputs, list(map(helper.make_empty_tensor_value_info, node.output))
-        )
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", self.opset)])
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        op = Builder()
+        op.nodes.append(node.SerializeToString())
         try:
-            return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+            return op.session(feed, *node.output, opset=self.opset).run(None, feed)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             reason = str(error).splitlines()[0]
             raise self.refusal(

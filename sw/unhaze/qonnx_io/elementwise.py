@@ -13,18 +13,23 @@ from .sums import Sum, grid, significant_bits
 from .tensors import Piece, Tensor
 
 FUNCTIONS = frozenset(
-    """Abs Add Atan Ceil Celu Clip Cos Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Max Min Mish Mul Neg
-    Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Tanh BatchNormalization""".split()
+    """Abs Add Atan BatchNormalization Ceil Celu Clip Cos Div Elu Erf Exp Floor Gelu HardSigmoid HardSwish
+    LeakyRelu Log Max Min Mish Mul Neg Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus
+    Softsign Sqrt Sub Tanh""".split()
 )
 QUANTISERS = frozenset(["Quant", "IntQuant", "Trunc", "BipolarQuant"])
 FACTOR_BITS = 8
 
 
 def _scale(call: Call, index: int) -> np.ndarray:
-    scale = call.constant(index)
-    if (odd := scale[np.frexp(scale)[0] != 0.5]).size:
+    scale, source = call.constant(index), call.inputs[0]
+    odd = np.frexp(scale)[0] != 0.5
+    if not isinstance(source, Tensor):
+        odd = odd & (source != 0)  # Brevitas gives weights that are all zero a scale of 1e-10
+    if odd.any():
+        problem = f"its scale, {np.broadcast_to(scale, odd.shape)[odd][0]:.6g}, is not a power of two"
         remedy = "use unhaze.quantisers, or Brevitas's fixed-point ones such as Int8ActPerTensorFixedPoint"
-        raise call.refusal(f"its scale, {odd[0]:.6g}, is not a power of two", remedy)
+        raise call.refusal(problem, remedy)
     return scale
 
 

@@ -37,7 +37,10 @@ _REMEDIES = {
 
 def read(path: str | Path) -> ModelProto:
     try:
-        return onnx.load(path, format="protobuf")
+        model = onnx.load(path, format="protobuf")
+        if not model.graph.node:
+            raise ValueError("no nodes")
+        return model
     except OSError as error:
         raise UnhazeError(f"cannot load {path}: {error.strerror or error}") from error
     except (DecodeError, ValueError, onnx.checker.ValidationError) as error:
@@ -46,6 +49,7 @@ def read(path: str | Path) -> ModelProto:
 
 class Imported(NamedTuple):
     graph: Graph
+    step: float  # of a pixel, in the network's units
     nodes: list[NodeProto]  # those that lead to the output
     values: dict[
         str, Any
@@ -71,16 +75,20 @@ def interpret(model: ModelProto, call_type: type[Call] = Call) -> Imported:
         )
     values: dict[str, Any] = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in values]
-    if len(inputs) != 1 or len(model.graph.output) != 1:
-        counts = f"{len(inputs)} inputs and {len(model.graph.output)} outputs"
+    varying = {each.name for each in inputs}
+    for node in model.graph.node:
+        varying.update(node.output if varying.intersection(node.input) else ())
+    outputs = [each.name for each in model.graph.output if each.name in varying]  # not a QuantTensor's scale
+    if len(inputs) != 1 or len(outputs) != 1:
+        counts = f"{len(inputs)} inputs and {len(outputs)} outputs"
         raise UnhazeError(f"the network has {counts}; make it take one picture and return one")
     opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
     if opset < OLDEST_OPSET:
         raise UnhazeError(f"the network uses ONNX opset {opset}; export it with {OLDEST_OPSET} or later")
-    name, output = inputs[0].name, model.graph.output[0].name
+    name, output = inputs[0].name, outputs[0]
     shape = [side.dim_value for side in inputs[0].type.tensor_type.shape.dim]
-    if len(shape) != 4 or shape[0] > 1 or not shape[1]:
-        raise UnhazeError("the network's input is not 1×C×H×W; export it with one picture as the example")
+    if len(shape) != 4 or not shape[1]:
+        raise UnhazeError("the network's input is not N×C×H×W; export it with a picture as the example")
 
     nodes = _needed(model, output, values)
     firsts = [node for node in nodes if node.op_type in elementwise.QUANTISERS and node.input[0] == name]
@@ -96,8 +104,6 @@ def interpret(model: ModelProto, call_type: type[Call] = Call) -> Imported:
         values.update(zip(node.output, results, strict=False))
 
     result = _settled(values[output])
-    if not isinstance(result, Tensor):
-        raise UnhazeError("the network's output does not depend on the picture")
     last = result.pieces[0].outcome
     picture = elementwise.quantised(
         last.name if isinstance(last, Sum) else output, result, np.full(result.channels, step), 0, 255
@@ -105,7 +111,7 @@ def interpret(model: ModelProto, call_type: type[Call] = Call) -> Imported:
     graph = tidy(Graph(picture.sum.unsaturated(step)))
     graph.sizes(size)  # these refuse what they cannot join
     pixels.inner(graph)
-    return Imported(graph, nodes, values)
+    return Imported(graph, step, nodes, values)
 
 
 def _needed(model: ModelProto, output: str, constants: dict[str, np.ndarray]) -> list[NodeProto]:

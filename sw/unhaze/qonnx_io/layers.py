@@ -12,9 +12,10 @@ from ..graph import Size, Window
 from .calls import Call
 from .operators import Operator
 from .sums import WIDE_HIGH, WIDE_LOW, Sum, significant_bits
-from .tensors import Piece, Tensor
+from .tensors import Piece, Pool, Tensor
 
 WEIGHT_BITS = 16
+LARGEST_LOCAL_POOL = 4
 
 
 def _pair(values: object) -> Size:
@@ -144,8 +145,22 @@ def matrix_product(call: Call) -> Tensor:
     return _result(call, [_mixed(call, weight, Window(), weight.size)], None, call.constant(2))
 
 
+def _covers_map(call: Call, window: Window) -> bool:
+    """torch exports an adaptive pool to one pixel as a window of the map's size."""
+    padded = any(window.before + window.after)
+    return window.kernel == call.inputs[0].size and max(window.kernel) > LARGEST_LOCAL_POOL and not padded
+
+
+def _pooled(call: Call, pool: Pool, size: Size | None = None, rank: int = 4) -> Tensor:
+    return Tensor(
+        call.name, tuple(piece.pooled(call.name, pool) for piece in call.inputs[0].pieces), size, rank
+    )
+
+
 def average_pool(call: Call) -> Tensor:
     window = _window(call, call.attributes["kernel_shape"])
+    if _covers_map(call, window):
+        return _pooled(call, "mean")
     area = math.prod(window.kernel)
     counted = call.attributes.get("count_include_pad") and not call.attributes.get("ceil_mode")
     if area.bit_count() != 1 or (any(window.before + window.after) and not counted):
@@ -172,8 +187,7 @@ def pad(call: Call) -> Tensor:
 
 def max_pool(call: Call) -> Tensor:
     window = _window(call, call.attributes["kernel_shape"])
-    pieces = tuple(piece.pooled(call.name, window) for piece in call.inputs[0].pieces)
-    return Tensor(call.name, pieces, _slid(call, window))
+    return _pooled(call, "max") if _covers_map(call, window) else _pooled(call, window, _slid(call, window))
 
 
 def global_pool(call: Call) -> Tensor:
@@ -183,8 +197,9 @@ def global_pool(call: Call) -> Tensor:
         raise call.refusal(
             "it does not reduce height and width together", "reduce over dim=(2, 3), or use a 1×1 convolution"
         )
-    pieces = tuple(piece.pooled(call.name, "max" if "Max" in op_type else "mean") for piece in source.pieces)
-    return Tensor(call.name, pieces, None, 4 if call.attributes.get("keepdims", 1) else 2)
+    return _pooled(
+        call, "max" if "Max" in op_type else "mean", rank=4 if call.attributes.get("keepdims", 1) else 2
+    )
 
 
 def concat(call: Call) -> Tensor:

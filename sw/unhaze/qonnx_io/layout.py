@@ -17,7 +17,8 @@ from .calls import Call
 from .tensors import Piece, Tensor
 
 MOVES = frozenset(
-    "DepthToSpace Expand Flatten Gather Reshape Resize Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze Upsample".split()
+    """DepthToSpace Expand Flatten Gather Reshape Resize Slice SpaceToDepth Split Squeeze Tile Transpose
+    Unsqueeze Upsample""".split()
 )
 
 

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
+from onnx import NodeProto, helper
 
 from .. import pixels
 from ..errors import UnsupportedError
 from ..graph import POINT, Constant, Graph, Input, Linear, Node, Size, Transpose
+from ..onnx_nodes import DOUBLE, FLOAT, INT64, Builder
 from .operators import Operator
 
 TAG = "unhaze:"
@@ -23,38 +24,16 @@ TAG = "unhaze:"
 Shape = Sequence[int]
 
 
-class Builder:
-    """`builder.Add(a, b)` appends a node and returns its output's name. Arrays become constants."""
-
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
-        self.nodes: list[NodeProto] = []
-        self.constants: dict[str, np.ndarray] = {}
-
-    def __getattr__(self, op_type: str) -> Any:
-        def add(*inputs: Any, **attributes: Any) -> str:
-            name = f"{self.prefix}/{op_type}_{len(self.nodes)}"
-            names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-            self.nodes.append(helper.make_node(op_type, names, [name], name, **attributes))
-            return name
-
-        return add
-
-    def constant(self, value: Any) -> str:
-        name = f"{self.prefix}/constant_{len(self.constants)}"
-        self.constants[name] = np.asarray(value)
-        return name
-
-    def floats(self, values: Any) -> str:
-        """A constant of whole numbers, as float64."""
-        return self.constant(np.asarray(values, np.float64))
+class Built(NamedTuple):
+    nodes: list[NodeProto]
+    constants: dict[str, np.ndarray]
 
 
 def _equalise(op: Builder, codes: str, shape: Shape) -> str:
     _, channels, height, width = shape
     flat = op.Reshape(codes, [channels, height * width])
-    index = op.Cast(flat, to=TensorProto.INT64)
-    ones = op.Expand(1.0, [channels, height * width])
+    index = op.Cast(flat, to=INT64)
+    ones = op.Pow(flat, 0.0)
     counts = op.ScatterElements(np.zeros((channels, 256)), index, ones, axis=1, reduction="add")
     table = op.Round(op.Div(op.Mul(op.CumSum(counts, 1), 255.0), float(height * width)))
     return op.Reshape(op.GatherElements(table, index, axis=1), shape)
@@ -73,7 +52,7 @@ def _expansion(op: Builder, codes: str, node: Node, size: Size) -> str:
     values: dict[Node, str] = {graph.input: codes}
     for each in graph.nodes:
         if isinstance(each, Constant):
-            values[each] = op.Cast(each.values[None].astype(np.int8), to=TensorProto.DOUBLE)
+            values[each] = op.Cast(each.values[None].astype(np.int8), to=DOUBLE)
         elif isinstance(each, Transpose):
             values[each] = op.Transpose(
                 values[each.source], perm=[0, 3, 1, 2] if each.channels_to_rows else [0, 3, 2, 1]
@@ -81,11 +60,11 @@ def _expansion(op: Builder, codes: str, node: Node, size: Size) -> str:
         elif isinstance(each, Linear):
             total = None
             for term in each.terms:
-                weight, source = term.weight[:, :, 0, 0], values[term.source]
+                weight, source = term.weight[:, :, 0, 0].astype(float), values[term.source]
                 if term.depthwise:
-                    product = op.Mul(source, op.floats(weight[..., None]))
+                    product = op.Mul(source, weight[..., None])
                 else:
-                    product = op.MatMul(op.floats(weight), op.Reshape(source, [term.source.channels, -1]))
+                    product = op.MatMul(weight, op.Reshape(source, [term.source.channels, -1]))
                     product = op.Reshape(product, [1, each.channels, *sizes[each]])
                 total = op.Add(total, product) if total else product
             total = op.Mul(total, values[each.gate]) if each.gate else total
@@ -104,7 +83,7 @@ def _block_stats(op: Builder, codes: str, size: Size) -> str:
         index = np.minimum(line.edges[:-1, None] + np.minimum(offsets, lengths - 1), size[axis - 2] - 1)
         mask = (offsets < lengths).reshape(*index.shape, *[1] * (3 - axis))
         sums = op.ReduceSum(
-            op.Mul(op.Gather(sums, index, axis=axis), op.floats(mask)), [axis + 1], keepdims=0
+            op.Mul(op.Gather(sums, index, axis=axis), mask.astype(float)), [axis + 1], keepdims=0
         )
         least = op.ReduceMin(op.Gather(least, index, axis=axis), axes=[axis + 1], keepdims=0)
         most = op.ReduceMax(op.Gather(most, index, axis=axis), axes=[axis + 1], keepdims=0)
@@ -128,11 +107,11 @@ def _correct(op: Builder, codes: str, coefficients: str, size: Size) -> str:
     return op.Clip(op.Floor(op.Add(op.Mul(total, 2.0**-pixels.OUTPUT_SHIFT), 0.5)), 0.0, 255.0)
 
 
-def build(name: str, operator: Operator, inputs: Sequence[str], shape: Shape) -> Builder:
+def build(name: str, operator: Operator, inputs: Sequence[str], shape: Shape) -> Built:
     """The nodes for an operator whose first input has this shape. The last one is tagged."""
     op = Builder(name)
     codes, *others = (
-        op.Round(op.Div(op.Cast(source, to=TensorProto.DOUBLE), step))
+        op.Round(op.Div(op.Cast(source, to=DOUBLE), step))
         for source, step in zip(inputs, operator.steps, strict=True)
     )
     size = shape[2], shape[3]
@@ -150,10 +129,11 @@ def build(name: str, operator: Operator, inputs: Sequence[str], shape: Shape) ->
             result = _correct(op, codes, others[0], size)
         case _:
             raise ValueError(operator.kind)
-    op.Cast(op.Mul(result, operator.step), to=TensorProto.FLOAT)
-    op.nodes[-1].name = name
-    op.nodes[-1].doc_string = TAG + json.dumps([operator.to_json(), list(shape)])
-    return op
+    op.Cast(op.Mul(result, operator.step), to=FLOAT)
+    nodes = list(map(NodeProto.FromString, op.nodes))
+    nodes[-1].name = name
+    nodes[-1].doc_string = TAG + json.dumps([operator.to_json(), list(shape)])
+    return Built(nodes, op.constants)
 
 
 def collapsed(
@@ -177,7 +157,12 @@ def collapsed(
 
     found = {expected.nodes[-1].output[0]: last.output[0]}  # our names to the file's
     for node in reversed(expected.nodes):
-        actual = makers.get(found[node.output[0]])
+        name = found[node.output[0]]
+        if node.op_type == "Cast" and name in constants:  # qonnx's cleanup has folded it
+            if not np.array_equal(constants[name], expected.constants.get(node.input[0], np.nan)):
+                raise refusal
+            continue
+        actual = makers.get(name)
         if actual is None or form(actual) != form(node):
             raise refusal
         for ours, theirs in zip(node.input, actual.input, strict=True):

@@ -1,4 +1,4 @@
-"""A sum in real units that is not rounded yet. Operators gather in it until a quantiser makes one node of it."""
+"""A sum in real units, not yet rounded. Operators gather in it until a quantiser makes one node of it."""
 
 from __future__ import annotations
 
@@ -158,7 +158,7 @@ class Sum:
         )
         node.check()
         if shift.max() + self.leak > MAX_SHIFT:
-            problem = f"its result is {shift.max() + self.leak} bits coarser than its sum, and the limit is {MAX_SHIFT}"
+            problem = f"its result is more than {MAX_SHIFT} bits coarser than its sum"
             raise UnsupportedError(self.name, problem, "use fewer bits for its weights or bias")
         terms = tuple(replace(term, weight=term.weight.astype(np.int64)) for term in terms)
         return replace(node, terms=terms, bias=node.bias.astype(np.int64))
@@ -254,7 +254,7 @@ class Sum:
             return not each.plain or each.source.wide, bool(each.macs), isinstance(each.source, Linear)
 
         gate, base = sorted((self, other), key=rank)
-        if not gate.plain and gate.macs or gate.exact.source.wide:
+        if (gate.macs and not gate.plain) or gate.exact.source.wide:
             problem = "neither factor is an 8-bit quantised tensor"
             raise UnsupportedError(name, problem, "put an 8-bit quantiser on one of them")
         base = base.opened()._unstrided()

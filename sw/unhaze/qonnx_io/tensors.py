@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Piece:
                 raise UnsupportedError(
                     name, "its input has more than 8 bits", "put an 8-bit quantiser before it"
                 )
-            shape = {
+            shape: dict[str, Any] = {
                 "name": name,
                 "channels": node.channels,
                 "low": node.low,
@@ -79,7 +79,7 @@ class Piece:
             }
             node = (
                 MaxPool(**shape, window=pool) if isinstance(pool, Window) else GlobalPool(**shape, kind=pool)
-            )  # type: ignore[arg-type]
+            )
         return node
 
     def pooled(self, name: str, pool: Pool) -> Piece:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from unhaze import golden
 from unhaze.errors import UnhazeError
-from unhaze.golden import kernels
+from unhaze.golden import kernels, runtime
 from unhaze.graph import (
     Constant,
     Equalise,
@@ -84,6 +84,12 @@ def check(graph, frame):
         assert values[node].dtype == node.dtype
         np.testing.assert_array_equal(values[node], expected[node], node.name)
     np.testing.assert_array_equal(golden.run(graph, frame), expected[graph.output])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(golden, "RUNTIME_MACS", 0)
+        patch.setattr(runtime, "THREADS", 2)
+        for node in graph.nodes[1:]:
+            if graph.input in Graph(node).nodes:
+                np.testing.assert_array_equal(golden.run(Graph(node), frame), expected[node], node.name)
     return values[graph.output]
 
 
@@ -161,10 +167,12 @@ def random_graph(rng):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(seed=st.integers(0, 1 << 30), strip=st.sampled_from([1, 2000, 1 << 16]))
-def test_random_graphs(seed, strip):
+@given(seed=st.integers(0, 1 << 30), strip=st.sampled_from([1, 2000, 1 << 16]), vnni=st.booleans())
+def test_random_graphs(seed, strip, vnni):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernels, "STRIP_VALUES", strip)
+        if not vnni:
+            patch.setattr(runtime, "weight_zero_point", lambda: np.uint8(128))
         check(*random_graph(np.random.default_rng(seed)))
 
 
