@@ -2,9 +2,10 @@
 PYTHON ?= python3
 MODEL ?= realtime
 BOARD ?= pynq-z2
+DESIGN ?= core
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bitstream timing reference
 
 demo: .venv/demo.stamp
 	$(BIN)/unhaze setup
@@ -22,6 +23,19 @@ lint: .venv/dev.stamp
 bench: .venv/dev.stamp
 	$(BIN)/unhaze setup
 	$(BIN)/python -m bench $(PARTS)
+
+# The wheel goes along, since a board must run the release that built its bitstream.
+bitstream: .venv/demo.stamp
+	$(BIN)/unhaze setup
+	$(BIN)/unhaze bitstream --board "$(BOARD)" --design "$(DESIGN)"
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "build/$$(basename "$(BOARD)" .toml)/bundle" .
+
+timing: .venv/timing.stamp
+	$(BIN)/unhaze setup
+	$(BIN)/unhaze timing --board "$(BOARD)"
+
+reference: .venv/demo.stamp
+	$(BIN)/python -m unhaze_boards.reference docs
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

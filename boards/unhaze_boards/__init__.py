@@ -1,5 +1,5 @@
 """Board descriptions, the Vivado flow and the driver."""
 
-from .board import load_board
+from .board import Board, load_board
 
-__all__ = ["load_board"]
+__all__ = ["Board", "load_board"]

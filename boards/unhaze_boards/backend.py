@@ -1,0 +1,60 @@
+"""What the `rtl` and `pynq` back ends share: programs for each frame size, run through the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+
+from unhaze import compiler
+from unhaze.backend import Backend, Options, Result
+from unhaze.graph import Graph, Size
+from unhaze.program import Program
+from unhaze.target import Target
+
+from .board import check_design
+from .driver import Driver, check_program
+
+
+class DriverBackend(Backend):
+    """A subclass opens the device, and sets `driver`."""
+
+    driver: Driver
+
+    def __init__(self, graph: Graph, options: Options, target: Target) -> None:
+        super().__init__(graph, options)
+        check_design(options.design)
+        if options.program:
+            check_program(options.program, target)
+        self.target = target
+        self._programs = lru_cache(maxsize=4)(self.program_for)
+
+    def program_for(self, size: Size) -> Program:
+        if (program := self.options.program) and program.frame == size:
+            return program
+        return compiler.compile_graph(self.graph, size, self.target)
+
+    def execute(self, frame: np.ndarray, strength: float) -> Result:
+        facts = self._load(frame, streaming=False)
+        picture, counts = self.driver.run(frame, strength)
+        return Result(picture, counts | facts)
+
+    def execute_stream(self, frames: Iterator[np.ndarray], strength: float) -> Iterator[Result]:
+        first = next(frames)
+        facts = self._load(first, streaming=True)
+        results = self.driver.run_all(chain([first], frames), strength)
+        try:
+            for picture, counts in results:
+                yield Result(picture, counts | facts)
+        finally:
+            results.close()
+
+    def close(self) -> None:
+        self.driver.close()
+
+    def _load(self, frame: np.ndarray, streaming: bool) -> dict[str, int | float]:
+        program = self._programs(frame.shape[:2])
+        self.driver.load(program, streaming)
+        return {"macs": program.macs, "predicted_cycles": program.cycles, "clock_mhz": self.target.clock_mhz}

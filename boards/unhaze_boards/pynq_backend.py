@@ -1,0 +1,64 @@
+"""The `pynq` back end: the driver on a board."""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter
+from pathlib import Path
+
+from unhaze.backend import Options
+from unhaze.errors import UnhazeError
+from unhaze.graph import Graph, Size
+from unhaze.program import Program
+
+from .backend import DriverBackend
+from .bundle import Bundle
+from .driver import Driver
+from .pynq_device import PynqDevice
+from .self_test import self_test
+
+# There is one fabric, so the back ends of a process share a driver, and take turns at loading their programs.
+_drivers: dict[Path, Driver] = {}
+_users: Counter[Path] = Counter()
+
+
+class PynqBackend(DriverBackend):
+    """`options.board` leads to a bundle. The first back end loads its bitstream and tests it."""
+
+    def __init__(self, graph: Graph, options: Options) -> None:
+        self.bundle = bundle = Bundle.find(options.board)
+        super().__init__(graph, options, bundle.board)
+        if bundle.design != options.design:
+            raise UnhazeError(f"the bundle holds the design '{bundle.design}', not '{options.design}'")
+        if bundle.folder not in _drivers:
+            _drivers[bundle.folder] = _tested_driver(bundle)
+        self.driver = _drivers[bundle.folder]
+        _users[bundle.folder] += 1
+        # Also at exit: the hardware must be at rest before its memory goes back to Linux.
+        self._release = weakref.finalize(self, _release, bundle.folder)
+
+    def program_for(self, size: Size) -> Program:
+        if not self.options.program and (program := self.bundle.program(self.graph, size)):
+            return program
+        return super().program_for(size)
+
+    def close(self) -> None:
+        self._release()
+
+
+def _tested_driver(bundle: Bundle) -> Driver:
+    device = PynqDevice(bundle)
+    driver = None
+    try:
+        driver = Driver(device, bundle.board)
+        self_test(driver)
+    except BaseException:
+        (driver or device).close()
+        raise
+    return driver
+
+
+def _release(folder: Path) -> None:
+    _users[folder] -= 1
+    if not _users[folder]:
+        _drivers.pop(folder).close()

@@ -1,0 +1,1 @@
+"""From a board description to a bitstream, through Vivado 2020.2 or later."""

@@ -1,0 +1,70 @@
+"""How deep the logic of a netlist is. There is no routing here, so none of this is a clock rate."""
+
+import gzip
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from . import tools
+from .synthesis import NETLIST, Synthesis, run_yosys
+
+_LOGIC = re.compile(r"INV|LUT\d|MUXF\d|CARRY\d")
+_CLOCK_PINS = ("C", "CLK", "WCLK")
+
+
+class Timing(NamedTuple):
+    delay_ns: float  # of the slowest path, with its first register's delay and its last one's set-up
+    path: list[str]  # its cells and nets, from the end back
+    fast_levels: int  # the most logic cells on any path that starts or ends in the fast domain
+
+
+def analyse(synthesis: Synthesis, fast_clock: str = "aclk2x") -> Timing:
+    """For a netlist of the xc7 flow, which alone has delays in Yosys."""
+    script = [
+        f"read_rtlil ../{synthesis.folder.name}/{NETLIST}",
+        "read_verilog -overwrite -lib -specify +/xilinx/cells_sim.v",
+        "tee -o paths.txt sta",
+        "setattr -unset src",
+        "write_json netlist.json.gz",
+    ]
+    folder = tools.cached_build("timing", script, lambda folder: run_yosys(script, folder))
+    report = (folder / "paths.txt").read_text()
+    picoseconds, path = re.findall(r"Latest arrival time in .* is (\d+):\n((?:.+\n)+)", report)[0]
+    return Timing(int(picoseconds) / 1000, path.splitlines(), _fast_levels(_top(folder), fast_clock))
+
+
+def _top(folder: Path) -> Any:
+    with gzip.open(folder / "netlist.json.gz") as file:
+        return next(module for module in json.load(file)["modules"].values() if "top" in module["attributes"])
+
+
+def _fast_levels(module: Any, clock: str) -> int:
+    if clock not in module["ports"]:
+        return 0
+
+    def bits(cell: Any, direction: str) -> list[int]:
+        pins = (pin for pin, way in cell["port_directions"].items() if way == direction)
+        return [bit for pin in pins for bit in cell["connections"].get(pin, ()) if isinstance(bit, int)]
+
+    cells = [cell for cell in module["cells"].values() if cell["connections"]]
+    ticks = module["ports"][clock]["bits"]
+    fast = [cell for cell in cells if any(cell["connections"].get(pin) == ticks for pin in _CLOCK_PINS)]
+    gates = {
+        bit: bits(cell, "input")
+        for cell in cells
+        if _LOGIC.fullmatch(cell["type"])
+        for bit in bits(cell, "output")
+    }
+    launched = {bit for cell in fast for bit in bits(cell, "output")}
+
+    @cache
+    def depth(bit: int, from_fast: bool) -> float:
+        """Back to any register, or to the fast ones alone."""
+        if bit in gates:
+            return 1 + max((depth(source, from_fast) for source in gates[bit]), default=0)
+        return 0 if bit in launched or not from_fast else -float("inf")
+
+    into = (depth(bit, False) for cell in fast for bit in bits(cell, "input"))
+    return int(max(0, *into, *(depth(bit, True) for bit in gates)))
