@@ -122,7 +122,8 @@ class SimulatedDevice:
         self._library.play(self._handle, beats.ctypes.data, len(beats), received.ctypes.data, expected)
         try:
             for waited in range(0, cycles, SLICE_CYCLES):
-                if self._run(min(SLICE_CYCLES, cycles - waited)) or not self._library.awaited(self._handle):
+                interrupted = self._run(min(SLICE_CYCLES, cycles - waited))
+                if interrupted or (expected and not self._library.awaited(self._handle)):
                     break
                 if self.on_progress:
                     self.on_progress(waited + SLICE_CYCLES)

@@ -10,6 +10,7 @@ from ..errors import UnhazeError
 from ..graph import Graph, Size
 from ..program import Program
 from ..target import Target
+from . import pipeline_model
 from .cycle_model import Layer, predict
 from .schedule import Schedule
 
@@ -65,4 +66,7 @@ def estimate(graph: Graph, frame: Size, target: Target) -> Estimate:
 
 
 def _estimate(graph: Graph, frame: Size, scheduled: Schedule) -> Estimate:
-    return Estimate(predict(scheduled))
+    layers = predict(scheduled)
+    if isinstance(graph.output, pixels.Correct):
+        layers = pipeline_model.around(layers, graph, frame, scheduled.target)
+    return Estimate(layers)
