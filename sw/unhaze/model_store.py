@@ -42,20 +42,12 @@ def read(model: str | os.PathLike[str]) -> Model:
 
         return Model(import_graph(path))
     if suffix == ".safetensors":
-        return Model(_from_checkpoint(path))
+        from .qonnx_io.export import export_checkpoint
+        from .qonnx_io.importer import import_graph
+
+        return Model(import_graph(export_checkpoint(path)))
     raise UnhazeError(f"cannot load {path}: a model's name ends with .onnx, .npz, .safetensors or {SUFFIX}")
 
 
 def load(model: str | os.PathLike[str]) -> Graph:
     return read(model).graph
-
-
-def _from_checkpoint(path: Path) -> Graph:
-    from .nets import checkpoint
-    from .qonnx_io.export import export
-    from .qonnx_io.importer import import_graph
-
-    trained = checkpoint.load(path)
-    if not trained.exponents:
-        raise UnhazeError(f"{path} is not quantised yet; finish its recipe with `unhaze train`")
-    return import_graph(export(trained.network))
