@@ -7,9 +7,9 @@ from .pixels import GRID_LIMIT, axes, strength_code
 from .registers import LAYOUTS, ColourOrder, Mode
 from .target import CoreConfig
 
-# Statistics, coefficients and smoothed coefficients, twice each. The largest has 12 bytes a point.
+# Four frames' statistics, and two frames' coefficients, raw and smoothed. The largest has 12 bytes a point.
 GRID_BUFFER_BITS = (12 * GRID_LIMIT**2).bit_length()
-GRID_WORK_BYTES = 6 << GRID_BUFFER_BITS
+GRID_WORK_BYTES = 8 << GRID_BUFFER_BITS
 
 VIDEO_COUNTERS = ("video_frames", "video_lines", "video_starts", "video_stalls")
 

@@ -31,8 +31,9 @@ FULL_STRENGTH = 1 << STRENGTH_BITS
 IDENTITY = np.array([1 << COEFFICIENT_BITS] * 3 + [0] * 3, np.int32)
 
 STREAM_LAG = 2  # frames: one to pool, one to run the network
-SMOOTHING_BITS = 2  # each frame closes a quarter of the gap to the new coefficients
-SMOOTHING_LIMIT = 32  # the widest gap that is smoothed: eight levels of output
+SMOOTHING_BITS = 4  # where the scene is still, a frame closes a sixteenth of the gap to the new coefficients
+MOTION_LEVELS = 6  # a block has moved if a mean changes by more
+CUT_SHARE = 4  # the scene has been cut if more than one block in so many has moved
 
 _STRIP_VALUES = 1 << 16  # corrected at a time, so that the intermediates stay in cache
 
@@ -160,36 +161,45 @@ def correct(frame: np.ndarray, coefficients: np.ndarray, strength: int = FULL_ST
     return result
 
 
-def smoothed(previous: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Filters noise out of coefficients, but follows motion and scene cuts at once.
+def moved(older: np.ndarray, newer: np.ndarray) -> np.ndarray:
+    """Which blocks have changed between two frames' statistics. Means hardly feel sensor noise."""
+    return (np.abs(newer[..., :3].astype(np.int16) - older[..., :3]) > MOTION_LEVELS).any(axis=2)
 
-    The result never trails `new` by more than a few levels, so cuts need no detector and leave no ghost.
-    """
-    gap = (previous.astype(np.int32) - new).clip(-SMOOTHING_LIMIT, SMOOTHING_LIMIT)
-    kept = np.abs(gap) * ((1 << SMOOTHING_BITS) - 1) >> SMOOTHING_BITS
-    return (new + np.sign(gap) * kept).astype(np.int16)
+
+def smoothed(previous: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """A step toward `new`, rounded away from zero so that it arrives."""
+    gap = new.astype(np.int32) - previous
+    return previous + np.sign(gap) * (np.abs(gap) + (1 << SMOOTHING_BITS) - 1 >> SMOOTHING_BITS)
 
 
 class Stream:
     """Stream mode: call it on each frame in turn. `network` takes block statistics to coefficients.
 
     A frame is corrected with the coefficients of the one `STREAM_LAG` before it, so the first two
-    pass unchanged. Frames share one size.
+    pass unchanged. Coefficients are smoothed, except at blocks that have moved, and everywhere in the
+    frame after a cut: hardware knows of a cut only once it has seen every block. Frames share one size.
     """
 
     def __init__(self, network: Callable[[np.ndarray], np.ndarray], strength: int = FULL_STRENGTH) -> None:
         self.network = network
         self.strength = strength
         self._waiting: list[np.ndarray] = []
-        self._current: np.ndarray | None = None
+        self._last: tuple[np.ndarray, np.ndarray] | None = None  # statistics and coefficients
+        self._cut = False
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         self._waiting.append(block_stats(frame))
         if len(self._waiting) <= STREAM_LAG:
             return frame.copy()
-        new = self.network(self._waiting.pop(0))
-        self._current = new if self._current is None else smoothed(self._current, new)
-        return correct(frame, self._current, self.strength)
+        statistics = self._waiting.pop(0)
+        coefficients = self.network(statistics)
+        if self._last:
+            moving = moved(self._last[0], statistics)
+            follow = moving[..., None] | self._cut
+            coefficients = np.where(follow, coefficients, smoothed(self._last[1], coefficients))
+            self._cut = CUT_SHARE * int(moving.sum()) > moving.size
+        self._last = statistics, coefficients
+        return correct(frame, coefficients, self.strength)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

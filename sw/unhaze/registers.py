@@ -104,7 +104,7 @@ REGISTERS = (
     Register(
         "strength", "write", Layout(Field("value", 9, "0 to 256. Each frame of a stream reads it anew."))
     ),
-    _word("grid_work", "write", "Address of the pixel pipeline's 768 KiB of working memory."),
+    _word("grid_work", "write", "Address of the pixel pipeline's 1 MiB of working memory."),
     _word("video_frames", "read", "Whole frames since the stream started."),
     _halves(
         "video_lines",

@@ -84,14 +84,28 @@ def test_correct_is_close_to_a_library_interpolation():
     assert abs(error.mean()) < 0.02 and np.abs(error).max() < 2
 
 
-def test_a_stream_lags_two_frames_damps_noise_and_follows_a_cut():
-    offsets = iter([0, 24, 0, *[400] * 20])
-    stream = pixels.Stream(
-        lambda grid: np.full((8, 8, 1), next(offsets)) * [0, 0, 0, 1, 1, 1] + pixels.IDENTITY
-    )
-    levels = [int(stream(np.full((32, 32, 3), 50, np.uint8))[9, 9, 1]) for _ in range(25)]
-    assert levels[:6] == [50, 50, 50, 52, 51, 144]
-    assert levels[11] == 149 and set(levels[12:]) == {150}
+def added_by_a_stream(frames, offsets):
+    """The levels added at the left and the right of each frame, if the network asks for `offsets` in turn."""
+    asked = iter(offsets)
+    stream = pixels.Stream(lambda _: np.full((8, 8, 1), next(asked)) * [0, 0, 0, 4, 4, 4] + pixels.IDENTITY)
+    return np.array([stream(frame) - frame for frame in frames])[:, 16, [0, -1], 1].T.tolist()
+
+
+def test_a_still_stream_lags_two_frames_and_creeps_to_the_new_coefficients():
+    left, right = added_by_a_stream([np.zeros((32, 32, 3), np.uint8)] * 60, [10] + [42] * 57)
+    assert left == right and left[:5] == [0, 0, 10, 12, 14] and left[-1] == 42
+
+
+@pytest.mark.parametrize(
+    ("columns", "change", "expected"),
+    [(32, 6, [[2, 4], [2, 4]]), (8, 7, [[32, 32], [2, 4]]), (12, 7, [[32, 32], [2, 32]])],
+    ids=["noise", "motion", "cut"],
+)
+def test_a_stream_follows_what_moves_at_once_and_everything_after_a_cut(columns, change, expected):
+    before = np.zeros((32, 32, 3), np.uint8)
+    after = before.copy()
+    after[:, :columns, 2] = change
+    assert [side[3:] for side in added_by_a_stream([before] + [after] * 4, [0, 32, 32])] == expected
 
 
 def network(read_frame=False, high=32767):

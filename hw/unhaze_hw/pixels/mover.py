@@ -1,36 +1,63 @@
 """The pipeline's traffic with DRAM, on one AXI port."""
 
-from enum import IntEnum
-from typing import Any
+from enum import Enum
+from typing import Any, NamedTuple
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from unhaze.pixel_setup import GRID_BUFFER_BITS
+from unhaze.pixels import STREAM_LAG
 from unhaze.target import CoreConfig
 
 from .. import axi
 from ..bursts import BLOCK, OUTSTANDING
 from ..dma import BlockReader, BlockWriter
-from ..parts import delayed, named, register
+from ..parts import delayed, log2, named, register, select
 from .layouts import GEOMETRY, SIDE_BITS, beat_layout, stride, times
-from .loader import LOADER_BUS
+from .loader import LOADER_BUS, Fetch
 from .pool import POOL_BUS
 
 _MOST_READS = OUTSTANDING // 2
 
 
-class Buffer(IntEnum):
-    """Each is two buffers in the grid's working memory, which frames take turns at."""
+class Buffer(Enum):
+    """Where each kind starts among the buffers of the grid's working memory, and how many it has."""
 
-    STATISTICS = 0
-    COEFFICIENTS = 1
-    SMOOTHED = 2
+    STATISTICS = 0, 4
+    COEFFICIENTS = 4, 2
+    SMOOTHED = 6, 2
+
+    def offset(self, turn: Any, frames_ago: int = 0) -> Any:
+        """Frames take turns at them."""
+        first, count = self.value
+        return (first | (turn - frames_ago)[: log2(count)]) << GRID_BUFFER_BITS
 
 
-def buffer_offset(buffer: Any, turn: Any) -> Any:
-    return (buffer << 1 | turn) << GRID_BUFFER_BITS
+class _Shapes(NamedTuple):
+    """Fields of a block, for each kind of transfer."""
+
+    frame: dict[str, Any]
+    statistics: dict[str, Any]
+    coefficients: dict[str, Any]
+
+
+class _Requests:
+    """Registers in front of a DMA engine's `block`, which may be loaded while `free`."""
+
+    def __init__(self, m: Module, dma: Any, row_stride: Any, plane_stride: Any) -> None:
+        self.valid, self.block = dma.block.valid, register(BLOCK, "block")
+        m.d.comb += dma.block.payload.eq(self.block)
+        m.d.comb += [dma.block.p.row_stride.eq(row_stride), dma.block.p.plane_stride.eq(plane_stride)]
+        m.d.sync += self.valid.eq(0)
+        self.free = named(m, delayed(m, dma.idle & ~self.valid) & ~self.valid)
+
+    def shape(self, **fields: Any) -> list[Any]:
+        return [self.block[name].eq(value) for name, value in fields.items()]
+
+    def make(self, address: Any, **fields: Any) -> list[Any]:
+        return [self.valid.eq(1), *self.shape(address=address, **fields)]
 
 
 class Mover(wiring.Component):
@@ -47,9 +74,10 @@ class Mover(wiring.Component):
             {
                 "geometry": In(GEOMETRY),
                 **dict.fromkeys(("source", "destination", "work"), In(32)),
-                **dict.fromkeys(("turn", "pool_frame", "correct_frame", "abort"), In(1)),
+                **dict.fromkeys(("pool_frame", "correct_frame", "abort"), In(1)),
                 **dict.fromkeys(("idle", "read_error", "write_error"), Out(1)),
-                "plane_stride": Out(GRID_BUFFER_BITS),
+                "turn": In(2),
+                **dict.fromkeys(("statistics_stride", "plane_stride"), Out(GRID_BUFFER_BITS)),
                 "statistics": In(POOL_BUS),
                 "coefficients": In(LOADER_BUS),
                 "i": In(beats),
@@ -70,25 +98,23 @@ class Mover(wiring.Component):
         self.limit_reads(m, reader.axi.ar)
         m.d.comb += [self.read_error.eq(reader.error), self.write_error.eq(writer.error)]
 
-        line_bytes, plane_bytes = delayed(m, times(geometry.width, 3)), delayed(m, times(geometry.columns, 6))
+        line_bytes = delayed(m, times(geometry.width, 3))
+        statistics_bytes, plane_bytes = (delayed(m, times(geometry.columns, n)) for n in (9, 6))
         line_stride = delayed(m, stride(line_bytes))
-        m.d.comb += self.plane_stride.eq(delayed(m, stride(plane_bytes)))
-        frame = {"run_bytes": line_bytes, "planes": 1, "piece_bytes": piece_bytes}
-        row = {"run_bytes": plane_bytes, "planes": 2, "rows": 1, "piece_bytes": 1}
-
-        free = []
-        for dma in (reader, writer):
-            m.d.comb += [dma.abort.eq(self.abort), dma.block.payload.eq(block := register(BLOCK, "block"))]
-            m.d.comb += [
-                dma.block.p.row_stride.eq(line_stride),
-                dma.block.p.plane_stride.eq(self.plane_stride),
-            ]
-            m.d.sync += dma.block.valid.eq(0)
-            was_idle = delayed(m, dma.idle & ~dma.block.valid)
-            free.append((block, named(m, was_idle & ~dma.block.valid)))
-        self.reads(m, reader, *free[0], frame, row, line_stride)
-        self.writes(m, writer, *free[1], frame, row)
-        m.d.comb += self.idle.eq(free[0][1] & free[1][1])
+        m.d.sync += [
+            self.statistics_stride.eq(stride(statistics_bytes)),
+            self.plane_stride.eq(stride(plane_bytes)),
+        ]
+        shapes = _Shapes(
+            frame={"run_bytes": line_bytes, "planes": 1, "piece_bytes": piece_bytes},
+            statistics={"run_bytes": statistics_bytes, "planes": 1, "rows": 1},
+            coefficients={"run_bytes": plane_bytes, "planes": 2, "rows": 1, "piece_bytes": 1},
+        )
+        reading, writing = (_Requests(m, dma, line_stride, self.plane_stride) for dma in (reader, writer))
+        self.reads(m, reader, reading, shapes, line_stride)
+        self.writes(m, writer, writing, shapes)
+        m.d.comb += [reader.abort.eq(self.abort), writer.abort.eq(self.abort)]
+        m.d.comb += self.idle.eq(reading.free & writing.free)
         with m.If(self.abort):
             m.d.sync += [reader.block.valid.eq(0), writer.block.valid.eq(0)]
         return m
@@ -101,22 +127,29 @@ class Mover(wiring.Component):
         with m.If(under_way == _MOST_READS):
             m.d.comb += [ar.valid.eq(0), address.ready.eq(0)]
 
-    def reads(
-        self, m: Module, dma: Any, block: Any, free: Any, frame: dict, row: dict, line_stride: Any
-    ) -> None:
-        loader = self.coefficients
+    def reads(self, m: Module, dma: Any, requests: _Requests, shapes: _Shapes, line_stride: Any) -> None:
+        loader, fetch = self.coefficients, self.coefficients.read.payload
         line, lines_left = register(32, "line"), Signal(SIDE_BITS)
         whole, for_loader = register(1, "whole"), register(1, "for_loader")
-        m.d.comb += loader.read.ready.eq(free)
-        with m.If(free & loader.read.valid):
-            old = loader.read.payload
-            buffer = buffer_offset(Mux(old, Buffer.SMOOTHED, Buffer.COEFFICIENTS), self.turn ^ old)
-            m.d.sync += [*_offer(dma, block, self.work + (buffer | loader.offset), row), for_loader.eq(1)]
+        buffers = {
+            Fetch.OLDER_STATISTICS: Buffer.STATISTICS.offset(self.turn, STREAM_LAG + 1),
+            Fetch.STATISTICS: Buffer.STATISTICS.offset(self.turn, STREAM_LAG),
+            Fetch.SMOOTHED: Buffer.SMOOTHED.offset(self.turn, 1),
+            Fetch.COEFFICIENTS: Buffer.COEFFICIENTS.offset(self.turn, STREAM_LAG),
+        }
+        row = self.work + (select(m, [buffers[one] for one in Fetch], fetch) | loader.offset)
+        m.d.comb += loader.read.ready.eq(requests.free)
+        with m.If(requests.free & loader.read.valid):
+            m.d.sync += [*requests.make(row, **shapes.coefficients), for_loader.eq(1)]
+            with m.If(fetch < Fetch.SMOOTHED):
+                m.d.sync += requests.shape(**shapes.statistics, piece_bytes=3)
         # A line that waited for coefficients would keep the reader from fetching them.
-        with m.Elif(free & (lines_left != 0) & (whole | loader.resting)):
-            m.d.sync += _offer(dma, block, line, frame | {"rows": Mux(whole, lines_left, 1)})
+        with m.Elif(requests.free & (lines_left != 0) & (whole | loader.resting)):
+            m.d.sync += [
+                *requests.make(line, **shapes.frame, rows=Mux(whole, lines_left, 1)),
+                for_loader.eq(0),
+            ]
             m.d.sync += [line.eq(line + line_stride), lines_left.eq(Mux(whole, 0, lines_left - 1))]
-            m.d.sync += for_loader.eq(0)
         with m.If(self.pool_frame | self.correct_frame):
             m.d.sync += [line.eq(self.source), lines_left.eq(self.geometry.height), whole.eq(self.pool_frame)]
         with m.If(self.abort):
@@ -128,28 +161,30 @@ class Mover(wiring.Component):
             self.o.p.pixels.eq(dma.o.p.data),
             self.o.p.last.eq(dma.o.p.ends_run),
             loader.i.valid.eq(dma.o.valid & for_loader),
-            loader.i.payload.eq(dma.o.p.data),
+            loader.i.p.bytes.eq(dma.o.p.data),
+            loader.i.p.last.eq(dma.o.p.ends_block),
         ]
 
-    def writes(self, m: Module, dma: Any, block: Any, free: Any, frame: dict, row: dict) -> None:
+    def writes(self, m: Module, dma: Any, requests: _Requests, shapes: _Shapes) -> None:
         loader, pool = self.coefficients, self.statistics
-        row_bytes = delayed(m, times(self.geometry.columns, 9))
-        row_stride = delayed(m, stride(row_bytes))
         offset = register(GRID_BUFFER_BITS, "offset")
+        start = named(m, Mux(pool.row.payload, 0, offset))
+        statistics = Buffer.STATISTICS.offset(self.turn) | start
+        smoothed = Buffer.SMOOTHED.offset(self.turn) | loader.offset
+        row = delayed(m, Mux(pool.row.valid, statistics, smoothed))
+        # Requests are answered a cycle late, which leaves time to add the address.
+        for_pool = delayed(m, pool.row.valid)
+        wanted = delayed(m, pool.row.valid | loader.write.valid)
         from_frame, from_pool, from_loader = owners = [register(1, "owner") for _ in range(3)]
-        m.d.comb += [pool.row.ready.eq(free), loader.write.ready.eq(free & ~pool.row.valid)]
         with m.If(self.correct_frame):
-            m.d.sync += _offer(dma, block, self.destination, frame | {"rows": self.geometry.height})
+            m.d.sync += requests.make(self.destination, **shapes.frame, rows=self.geometry.height)
             m.d.sync += Cat(owners).eq(0b001)
-        with m.Elif(free & (pool.row.valid | loader.write.valid)):
-            start = named(m, Mux(pool.row.payload, 0, offset))
-            statistics = buffer_offset(Buffer.STATISTICS, self.turn) | start
-            smoothed = buffer_offset(Buffer.SMOOTHED, self.turn) | loader.offset
-            m.d.sync += _offer(dma, block, self.work + Mux(pool.row.valid, statistics, smoothed), row)
-            m.d.sync += Cat(owners).eq(0b100)
-            with m.If(pool.row.valid):
-                m.d.sync += [block.run_bytes.eq(row_bytes), block.planes.eq(1), Cat(owners).eq(0b010)]
-                m.d.sync += offset.eq(start + row_stride)
+        with m.Elif(requests.free & wanted):
+            m.d.comb += [pool.row.ready.eq(for_pool), loader.write.ready.eq(~for_pool)]
+            m.d.sync += [*requests.make(self.work + row, **shapes.coefficients), Cat(owners).eq(0b100)]
+            with m.If(for_pool):
+                m.d.sync += [*requests.shape(**shapes.statistics), Cat(owners).eq(0b010)]
+                m.d.sync += offset.eq(row[:GRID_BUFFER_BITS] + self.statistics_stride)
 
         m.d.comb += dma.i.payload.eq(self.i.p.pixels)
         for owner, source in ((from_frame, self.i), (from_pool, pool.o), (from_loader, loader.o)):
@@ -158,7 +193,3 @@ class Mover(wiring.Component):
                 m.d.comb += dma.i.valid.eq(source.valid)
                 if source is not self.i:
                     m.d.comb += dma.i.payload[:8].eq(source.payload)
-
-
-def _offer(dma: Any, block: Any, address: Any, fields: dict) -> list[Any]:
-    return [dma.block.valid.eq(1), block.address.eq(address), *(block[k].eq(v) for k, v in fields.items())]

@@ -15,7 +15,7 @@ from .. import axi
 from ..parts import delayed, delayed_flag, named, register, struct
 from .datapath import Datapath
 from .layouts import GEOMETRY, beat_layout
-from .mover import Buffer, Mover, buffer_offset
+from .mover import Buffer, Mover
 from .queue import Queue
 from .video import Framer, Unpacker
 
@@ -61,7 +61,7 @@ class Pipeline(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         lanes, port_lanes = self.config.pipeline_pixels, port_pixels(self.config)
-        halted, streaming, turn = Signal(init=1), Signal(), Signal()
+        halted, streaming, turn = Signal(init=1), Signal(), Signal(2)
         path, framer = Datapath(lanes), Framer(port_lanes, lanes)
         arrivals = Queue(beat_layout(port_lanes), _INPUT_BEATS // port_lanes)
         for name, block in {"path": path, "framer": framer, "arrivals": arrivals}.items():
@@ -98,6 +98,7 @@ class Pipeline(wiring.Component):
             mover.abort.eq(halted),
             mover.turn.eq(turn),
             path.settings.streaming.eq(streaming),
+            path.settings.statistics_stride.eq(mover.statistics_stride),
             path.settings.plane_stride.eq(mover.plane_stride),
             arrivals.i.payload.eq(self.video_in.payload),
             arrivals.i.valid.eq(self.video_in.valid & running),
@@ -132,19 +133,19 @@ class Pipeline(wiring.Component):
     def sequence(self, m: Module, path: Any, mover: Any, halted: Any, streaming: Any, turn: Any) -> Any:
         """Returns the strobe for the end of a frame's pooling."""
         network = self.network
-        computing, pooled = Signal(), Signal()
+        computing, pooled, cut = Signal(), Signal(), Signal()
         age = Signal(range(STREAM_LAG + 2))  # frames since the start
         strength = register(len(self.strength.value), "strength")
         settling = Signal(range(_SETTLE_CYCLES + 1))
         settled = settling == 0
 
-        m.d.comb += [path.settings.strength.eq(strength), path.settings.smooth.eq(age > STREAM_LAG)]
+        m.d.comb += [path.settings.strength.eq(strength), path.settings.smooth.eq((age > STREAM_LAG) & ~cut)]
         m.d.comb += network.stop.eq(halted & computing)
         m.d.sync += [self.done.eq(0), network.start.eq(0), mover.pool_frame.eq(0), mover.correct_frame.eq(0)]
         m.d.sync += [computing.eq(computing & ~network.done), settling.eq(settling - ~settled)]
         # A cycle behind `turn`, so that a start still sees the buffers of the frame that has just ended.
         for port, buffer in ((network.input, Buffer.STATISTICS), (network.output, Buffer.COEFFICIENTS)):
-            m.d.comb += port.eq(delayed(m, (mover.work + buffer_offset(buffer, turn))[:32]))
+            m.d.comb += port.eq(delayed(m, (mover.work + buffer.offset(turn))[:32]))
 
         def end(fault: Any) -> None:
             m.d.sync += [halted.eq(1), self.fault.eq(fault), settling.eq(_SETTLE_CYCLES)]
@@ -178,12 +179,13 @@ class Pipeline(wiring.Component):
                 with m.If(settled & path.done & mover.idle & ~computing):
                     with m.If(path.pooling):
                         m.d.comb += pooled.eq(1)
-                        m.d.sync += [network.start.eq(1), computing.eq(1), turn.eq(turn ^ streaming)]
+                        m.d.sync += [network.start.eq(1), computing.eq(1), turn.eq(turn + streaming)]
                         m.d.sync += [
                             path.between.eq(1),
                             path.pooling.eq(streaming),
                             settling.eq(_SETTLE_CYCLES),
                         ]
+                        m.d.sync += cut.eq(path.cut & (age > STREAM_LAG))
                         m.d.sync += age.eq(age + (streaming & (age <= STREAM_LAG)))
                         m.next = "between"
                     with m.Else():
