@@ -82,7 +82,7 @@ def indoor(random: Generator, clear: np.ndarray, distance: np.ndarray) -> Scene:
     return veiled(clear, distance * np.float32(random.uniform(0.5, 1.6)), airlight.clip(0, 1))
 
 
-def _with_sky(random: Generator, clear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _with_sky(random: Generator, clear: np.ndarray, airlight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Paints a sky above a skyline of hills or buildings. Also returns where it is, as 0..1."""
     height, width = size = clear.shape[:2]
     outline = random.standard_normal((1, random.integers(3, 24)), np.float32)
@@ -93,6 +93,8 @@ def _with_sky(random: Generator, clear: np.ndarray) -> tuple[np.ndarray, np.ndar
     blue = max(0, random.uniform(-0.5, 1)) * np.array([0.55, 0.3, 0.0])
     horizon = random.uniform(0.65, 1.05) * _tint(random, 0.02) * (1 - random.uniform(0, 0.5) * blue)
     zenith = horizon * random.uniform(0.85, 1.05) * (1 - blue)
+    if random.random() < 0.45:  # overcast, and so of the fog's own colour, which must then stay as it is
+        horizon, zenith = airlight * random.uniform(0.96, 1.06), airlight * random.uniform(0.92, 1.06)
     coarse = np.linspace(zenith, 2 * horizon - zenith, 24)[:, None]
     cover = (_clouds(random, (24, 24), 5)[..., None] * random.uniform(-0.5, 0.6)).clip(0, 1)
     coarse = coarse + cover * (random.uniform(0.7, 1) - coarse) * (random.random() < 0.5)
@@ -109,19 +111,20 @@ def outdoor(random: Generator, clear: np.ndarray) -> Scene:
         clear = cv2.addWeighted(clear, 1 - paleness, grey, paleness, 0)
     clear = _toned(clear, random.uniform(0.85, 1.15) * _tint(random, 0.03), np.exp(random.normal(0.05, 0.15)))
     ramp = np.linspace(1, 0, size[0], dtype=np.float32)[:, None] ** np.float32(random.uniform(0.7, 2))
-    near = random.uniform(0.2, 0.9)
+    near = random.uniform(0, 0.2) if random.random() < 0.2 else random.uniform(0.2, 0.9)
+    airlight = random.uniform(0.78, 1) * np.ones(3)
+    if random.random() < 0.45:
+        airlight = (random.uniform(0.6, 1) * _tint(random, random.choice([0.02, 0.05]))).clip(0, 1)
     distance = (near + (1 - near) * ramp) * np.exp(_clouds(random, size, 3) * random.uniform(0.03, 0.2))
     if random.random() < 0.55:
-        clear, sky = _with_sky(random, clear)
+        clear, sky = _with_sky(random, clear, airlight)
         distance += sky * (random.uniform(1, 1.5) - distance) * random.uniform(0.3, 1)
-    if random.random() < 0.25:
+    if random.random() < 0.2:
         return haze_free(random, clear)
     depth = distance * random.uniform(0.15, 1.0) * (2.0 if random.random() < 0.35 else 1.2)
     if random.random() < 0.1:  # drifting banks of fog
         depth *= np.exp(_clouds(random, size, 4) * 0.4)
-    if random.random() < 0.7:
-        return veiled(clear, depth, random.uniform(0.78, 1) * np.ones(3))
-    return veiled(clear, depth, (random.uniform(0.6, 1) * _tint(random, 0.04)).clip(0, 1))
+    return veiled(clear, depth, airlight)
 
 
 def varied(random: Generator, hazy: np.ndarray, clear: np.ndarray) -> Scene:

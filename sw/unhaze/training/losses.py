@@ -14,7 +14,7 @@ from .batches import Batch
 
 ERROR_FLOOR = 6e-4  # 32 dB: pictures that are better than this stop counting for more
 SPECTRAL_WEIGHT = 0.1
-DEPTH_WEIGHT, AIRLIGHT_WEIGHT = 3.0, 2.0
+DEPTH_WEIGHT, AIRLIGHT_WEIGHT, TINT_WEIGHT = 3.0, 2.0, 25.0
 
 
 def log_error(output: Tensor, clear: Tensor) -> Tensor:
@@ -51,7 +51,10 @@ def grid(network: Any, batch: Batch) -> Tensor:
     depth_error = (haze.depth - batch["depth"].clamp(max=2)).abs() * depth_known
     airlight_error = (haze.airlight - batch["airlight"]).abs() * airlight_known
     physics = DEPTH_WEIGHT * depth_error.mean() + AIRLIGHT_WEIGHT * airlight_error.mean()
-    return log_error(gain * batch["hazy"] + offset, batch["clear"]) + physics
+    output = gain * batch["hazy"] + offset
+    error = (output - batch["clear"]) * depth_known
+    tint = (error - error.mean(1, keepdim=True)).abs().mean()  # it costs little PSNR, but it shows in a sky
+    return log_error(output, batch["clear"]) + physics + TINT_WEIGHT * tint
 
 
 def transmission(network: Any, batch: Batch) -> Tensor:
