@@ -8,14 +8,17 @@ QUICK = [
     "startup",
     "cpu",
     "compiling",
+    "core",
     "frame",
     "steadiness",
+    "finn",
 ]
 LONG = [
     "large",
     "chain",
     "stream",
     "stream_4k",
+    "finn_stream",
 ]
 
 

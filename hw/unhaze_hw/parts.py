@@ -30,7 +30,7 @@ def delayed(m: Module, value: Any, cycles: int = 1, domain: str = "sync") -> Any
 
 
 def delayed_briskly(m: Module, value: Any, cycles: int) -> Any:
-    """Like `delayed`, but it ends in a flip-flop: a shift register's output is too slow to feed much logic."""
+    """Like `delayed`, but ends in a flip-flop: a shift register is too slow to feed much logic."""
     stage = Signal(value.shape())
     m.d.sync += stage.eq(delayed(m, value, cycles - 1))
     return stage

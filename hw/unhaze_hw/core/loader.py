@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux
-from amaranth.lib import stream, wiring
+from amaranth.lib import fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from unhaze import isa
@@ -34,26 +34,29 @@ class Loader(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.transposer = transposer = Transposer()
-        job, piece, place = self.instruction, self.i.payload, self.o.place
+        # Keeps the scratchpad's late `ready` away from the gearbox.
+        m.submodules.queue = queue = fifo.SyncFIFOBuffered(width=self.i.payload.shape().size, depth=4)
+        wiring.connect(m, wiring.flipped(self.i), queue.w_stream)
+        job, piece, place = self.instruction, self.i.payload.shape()(queue.r_data), self.o.place
         transposes, fills_table = (
             delayed(m, job.opcode == op) for op in (isa.Opcode.TRANSPOSE, isa.Opcode.TABLE)
         )
         words = [piece.data.word_select(index, WORD_BITS) for index in range(len(self.o.words))]
         present = named(m, Cat(piece.size > index * isa.LANES for index in range(len(words))))
         step = Mux(transposes, job.pad_chunk, 1 + present[1:])
-        moved = named(m, self.i.valid & self.i.ready & (~transposes | transposer.completes))
+        moved = named(m, queue.r_rdy & queue.r_en & (~transposes | transposer.completes))
         address = follow_runs(m, job, self.start, moved, step, piece.ends_run, piece.ends_row)
 
         m.d.comb += [
             transposer.stride.eq(job.pad_lane),
-            transposer.i.valid.eq(self.i.valid & transposes),
+            transposer.i.valid.eq(queue.r_rdy & transposes),
             transposer.i.p.word.eq(words[0]),
             transposer.i.p.address.eq(address),
             transposer.i.p.last.eq(piece.ends_run),
             transposer.o.ready.eq(place.ready),
-            self.i.ready.eq(Mux(transposes, transposer.i.ready, place.ready)),
-            self.busy.eq(transposer.busy),
-            place.valid.eq(transposer.o.valid | self.i.valid & ~transposes & ~fills_table),
+            queue.r_en.eq(Mux(transposes, transposer.i.ready, place.ready)),
+            self.busy.eq(transposer.busy | (queue.level != 0)),
+            place.valid.eq(transposer.o.valid | queue.r_rdy & ~transposes & ~fills_table),
             place.p.address.eq(Mux(transposes, transposer.o.p.address, address)),
             place.p.enable.eq(Mux(transposes, 1, present)),
         ]

@@ -58,7 +58,7 @@ class Scratchpad(wiring.Component):
         ]
 
         words = []
-        attrs = {"ram_style": "huge" if self.config.ultra_ram else "block"}
+        attrs = {"ram_style": "ultra" if self.config.ultra_ram else "block"}
         for index, read_row in enumerate(self._rows(m, self.address)):
             bank = memory.Memory(shape=WORD_BITS, depth=self.depth, init=[], attrs=attrs)
             m.submodules[f"bank{index}"] = bank

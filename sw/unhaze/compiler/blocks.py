@@ -31,7 +31,7 @@ Blocks = tuple[list[tuple[int, int, int, int, Inputs]], np.ndarray]
 def term_blocks(
     term: Term, weight: np.ndarray, broadcast: bool
 ) -> Iterator[tuple[int, int, Read, np.ndarray]]:
-    """Each block that is not all zero, as inputs × outputs, after its group of outputs, digit level and read."""
+    """Each block that is not all zero: its group of outputs, digit level, read, and inputs × outputs."""
     source = term.source
     halves = ((256, False), (1, True)) if source.wide else ((1, source.low >= 0),)
     for places, blocks in _cut(term, weight):

@@ -10,7 +10,7 @@ from .operations import Batch
 
 CONVOLVE_CYCLES = 38  # to fill and empty the array's pipeline
 PASS_CYCLES = 4  # to read a header
-TRANSFER_CYCLES = 18  # beside the memory's latency
+TRANSFER_CYCLES = 19  # beside the memory's latency
 RUN_CYCLES = 2  # on the address channel
 BORROW_CYCLES = 9  # between a store's reads of the scratchpad
 QUOTIENT_CYCLES = 17

@@ -64,7 +64,7 @@ class Half(NamedTuple):
 def linear_passes(
     node: Linear, broadcast: set[Term | Node], stride: int, plane_cycles: int
 ) -> Iterator[Pass]:
-    """`broadcast` holds the terms, and perhaps the gate, that read one pixel everywhere. No shift is negative."""
+    """`broadcast` holds the terms and gate that read one pixel everywhere. No shift may be negative."""
     for index, (row, column) in enumerate(product(range(node.shuffle), repeat=2)):
         halves = _halves(node, slice(index, None, node.shuffle**2), broadcast)
         for group in range(0, len(halves), 2):

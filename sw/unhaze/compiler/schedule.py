@@ -8,8 +8,8 @@ from ..isa import Opcode
 from ..target import Target
 from . import costs
 from .assembler import Access, Assembler
-from .dram import Dram
 from .blocks import Read
+from .dram import Dram
 from .lowering import Lowering
 from .operations import Batch, Convolution, Reduction, Tensor
 from .passes import Pass

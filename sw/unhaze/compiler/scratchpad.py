@@ -15,6 +15,8 @@ from .operations import Batch, Convolution, Tensor
 
 GRAIN = 64  # words; the unit in which instructions are checked for overlap
 
+Places = list[list[Tensor]]  # each with its tenants, which take turns
+
 
 class Scratchpad:
     """`rows` and `columns` are a tile's units: numbers, or arrays that weigh many tilings at once."""
@@ -41,9 +43,7 @@ class Scratchpad:
 
         self.start: dict[Tensor, Any] = {}
         self.size: Any = 0
-        leaving = self._stack([[tensor] for tensor in group.leaving])
-        self._stack(self._shared_places())
-        self.loaded_words = self._stack([[tensor] for tensor in group.loaded])
+        leaving, _, self.loaded_words = (self._stack(places) for places in self._places())
         self.advance = np.maximum(leaving, self.loaded_words)
 
     def origin(self, tensor: Tensor, axis: int, tile: int, units: int) -> int:
@@ -62,7 +62,7 @@ class Scratchpad:
         whole = isa.round_up(size, isa.LANES) if tensor.channel_axis == axis == 0 else size
         return np.where(self.single[axis], whole, units * scale + before + after)
 
-    def _stack(self, places: list[list[Tensor]]) -> Any:
+    def _stack(self, places: Places) -> Any:
         """Adds places, each as large as its largest tenant. Returns the words added."""
         bottom = self.size
         for tenants in places:
@@ -73,21 +73,26 @@ class Scratchpad:
             self.size = top
         return self.size - bottom
 
-    def _shared_places(self) -> list[list[Tensor]]:
-        """Inner tensors whose lives do not overlap take turns in one place, the largest choosing first."""
-        operations, leaving = self.group.operations, self.group.leaving
-        last_read = {tensor: time for time, one in enumerate(operations) for tensor in one.reads}
-        lives = {
-            one.output: (time, last_read[one.output])
-            for time, one in enumerate(operations)
-            if one.output in self.group.extents and one.output not in leaving
-        }
-        places: list[list[Tensor]] = []
-        for tensor in sorted(lives, key=lambda t: -t.layout.planes * self.group.extents[t][1].scale ** 2):
-            born, dies = lives[tensor]
-            vacant = (p for p in places if all(lives[t][1] < born or dies < lives[t][0] for t in p))
-            if (place := next(vacant, None)) is None:
-                places.append([tensor])
-            else:
+    def _places(self) -> tuple[Places, Places, Places]:
+        """The bottom, middle and top. Inner tensors move in wherever a place is vacant for their lives."""
+        group, leaving = self.group, self.group.leaving
+        born = {one.output: time for time, one in enumerate(group.operations)}
+        dies = {tensor: time for time, one in enumerate(group.operations) for tensor in one.reads}
+        dies |= dict.fromkeys([*leaving, *(one.source for one in group.reductions)], len(born))
+
+        def bulk(tensor: Tensor) -> int:
+            return 0 if tensor.broadcast else tensor.layout.planes * group.extents[tensor][1].scale ** 2
+
+        def suits(place: list[Tensor], tensor: Tensor) -> bool:
+            apart = (dies[other] < born[tensor] or dies[tensor] < born.get(other, -1) for other in place)
+            return bulk(place[0]) >= bulk(tensor) and all(apart)
+
+        bottom, top = [[tensor] for tensor in leaving], [[tensor] for tensor in group.loaded]
+        middle: Places = []
+        inner = (tensor for tensor in born if tensor in group.extents and tensor not in leaving)
+        for tensor in sorted(inner, key=bulk, reverse=True):
+            if place := next((place for place in middle + bottom + top if suits(place, tensor)), None):
                 place.append(tensor)
-        return places
+            else:
+                middle.append([tensor])
+        return bottom, middle, top

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from unhaze.compiler import compile_graph
+from unhaze.target import CoreConfig, MemoryModel, Target
+from unhaze_boards import load_board
+from unhaze_boards.driver import Driver
+from unhaze_sim.board import SimulatedBoard
+
+
+@pytest.fixture
+def z2():
+    return load_board("pynq-z2")
+
+
+@pytest.fixture
+def small():
+    """Unlike the Z2 wherever it can be, with a scratchpad so small that small frames take many tiles."""
+    core = CoreConfig(
+        pixels=3,
+        epilogue_pixels=1,
+        banks=16,
+        scratchpad_words=4096,
+        weight_rows=512,
+        bus_bytes=16,
+        burst_beats=4,
+        pipeline_pixels=1,
+        double_clock=False,
+    )
+    return Target("small", 100, core, MemoryModel(bytes_per_cycle=12, latency=20))
+
+
+@pytest.fixture
+def open_driver():
+    drivers = []
+
+    def opened(target, **settings):
+        drivers.append(Driver(SimulatedBoard(target, **settings), target))
+        return drivers[-1]
+
+    yield opened
+    for driver in drivers:
+        driver.close()
+
+
+@pytest.fixture
+def mismatches():
+    """Runs a RandomGraph, and counts the values that differ from the golden model's."""
+
+    def count(driver, case):
+        driver.load(compile_graph(case.graph, case.frame.shape[1:], driver.target))
+        found = driver.run(case.frame.transpose(1, 2, 0)).picture.transpose(2, 0, 1)
+        return np.count_nonzero(found != case.values[case.graph.output])
+
+    return count
