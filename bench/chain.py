@@ -1,11 +1,9 @@
-"""Brevitas, qonnx's executor and the golden model on real photos, and the FFT convolution's accuracy."""
+"""Brevitas, qonnx's executor and the golden model on a real photo, and the FFT convolution's accuracy."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-from PIL import Image
-from skimage import data
 
 from unhaze.graph import Size
 from unhaze.nets import catalogue, checkpoint, exact, quantise
@@ -21,10 +19,8 @@ FINE_BITS = 6  # below the input's step, so that the result's own rounding is ou
 
 
 def photo(size: Size, multiple: int) -> np.ndarray:
-    """Padded as the back ends pad it."""
-    rgb = (
-        np.asarray(Image.fromarray(data.coffee()).resize(size[::-1])) if size == ODD else hazy_scene(size)[0]
-    )
+    """Hazy, so that every layer has work to do, and padded as the back ends pad it."""
+    rgb = hazy_scene(size)[0]
     padding = [(0, -side % multiple) for side in size]
     return np.pad(rgb.transpose(2, 0, 1), [(0, 0), *padding], "edge")
 

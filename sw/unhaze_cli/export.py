@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=(256, 256),
         type=options.size,
         metavar="WxH",
-        help="the frame that other tools see in the QONNX file; unhaze runs it at any size (default: 256x256)",
+        help="the QONNX file's frame, for other tools; unhaze runs any size (default: 256x256)",
     )
 
 

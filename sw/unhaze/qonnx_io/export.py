@@ -39,7 +39,7 @@ _IN_TORCH: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 
 def export(network: torch.nn.Module, size: Size = (64, 64), channels: int = 3) -> ModelProto:
-    """The network in eval mode, for one frame size. The importer makes it hold for all."""
+    """A network on the CPU, in eval mode, for one frame size. The importer makes it hold for all."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Brevitas's about optional kernels, and the tracer's about constants
         from brevitas.export import export_qonnx
