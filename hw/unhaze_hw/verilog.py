@@ -13,7 +13,13 @@ from unhaze.target import CoreConfig
 from . import tools
 from .top import NAME, Accelerator
 
-_DEFINITIONS = ("bitfields", "graph", "isa", "pixels", "pixel_setup", "registers", "target")
+_SHARED = ("bitfields", "graph", "isa", "pixels", "pixel_setup", "registers", "target")
+_SOURCES = [
+    *Path(__file__).parent.rglob("*.py"),
+    *(Path(unhaze.__file__).with_stem(name) for name in _SHARED),
+]
+# A key for what is generated. It is read on import, as the code was, so a later edit cannot mislabel a design.
+DEFINITIONS = [path.read_text(encoding="utf-8") for path in sorted(_SOURCES)]
 
 # Amaranth fills every memory. Zeros need no saying in an FPGA, and an UltraRAM refuses to be told.
 _ZERO_FILL = re.compile(
@@ -30,16 +36,9 @@ def convert(component: Any, name: str, ports: list[Any] | None = None) -> str:
     return subprocess.run(command, input=script, check=True, capture_output=True, text=True).stdout
 
 
-def definitions() -> list[str]:
-    """The source that the hardware follows from, as a key for what is generated from it."""
-    library = Path(unhaze.__file__).parent
-    sources = [*Path(__file__).parent.rglob("*.py"), *(library / f"{name}.py" for name in _DEFINITIONS)]
-    return [path.read_text(encoding="utf-8") for path in sorted(sources)]
-
-
 def accelerator(config: CoreConfig) -> Path:
     """The file of the whole design. Generating it takes seconds, so it is kept until a source changes."""
-    inputs = [repr(config), *definitions()]
+    inputs = [repr(config), *DEFINITIONS]
 
     def generate(folder: Path) -> None:
         (folder / f"{NAME}.v").write_text(convert(Accelerator(config), NAME))

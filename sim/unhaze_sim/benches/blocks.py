@@ -12,7 +12,7 @@ from amaranth import ClockDomain, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, FallingEdge
+from cocotb.triggers import ClockCycles, FallingEdge, RisingEdge, Timer
 from cocotbext.axi import AxiBus, AxiRam
 
 from unhaze import isa
@@ -95,6 +95,9 @@ async def array_keeps_its_two_products_apart(dut: Any) -> None:
     modes = noise.integers(len(isa.Inputs), size=steps)
 
     for cycle in range(steps + model.delay):
+        # The fast domain samples the weights at the fabric's falling edge, so they must change before it.
+        await RisingEdge(dut.clk)
+        await Timer(1, "ns")
         if cycle < steps:
             dut.array_inputs.value = int(modes[cycle])
             for pixel, word in enumerate(windows[cycle]):
@@ -108,7 +111,6 @@ async def array_keeps_its_two_products_apart(dut: Any) -> None:
             depthwise = np.concatenate([near[:, output % isa.LANES], near[0, 3:]])
             inputs = (near[0], depthwise, near[:, :3].ravel(), near[:, 3:6].ravel())[modes[step]]
             assert dut[f"array_sums_{pixel}_{output}"].value.to_signed() == inputs @ weights[step, :, output]
-        await FallingEdge(dut.clk)
 
 
 @cocotb.test()

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from unhaze.compiler import compile_graph, schedule
+from unhaze.compiler import compile_graph
+from unhaze.compiler.planner import plan
+from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Linear
 from unhaze_hw import verilog
 from unhaze_hw.core.array import MultiplierArray
@@ -22,16 +24,30 @@ def test_random_graphs_on_the_z2(z2, open_driver, mismatches, stall_percent):
         assert mismatches(driver, RandomGraph(seed)) == 0, seed
 
 
-def test_random_graphs_in_many_tiles(small, open_driver, mismatches):
-    driver, tiled = open_driver(small, stall_percent=10), 0
-    for seed in range(100, 125):
-        case = RandomGraph(seed, size=(23 + seed % 13, 53 + seed % 17), layers=5)
-        assert mismatches(driver, case) == 0, seed
-        plan = schedule(case.graph, case.frame.shape[1:], small).tilings
-        tiled += any(
-            len(one.group.operations) > 1 and np.less(one.units, one.group.units).all() for one in plan
+def test_random_graphs_on_a_small_core(small, open_driver, mismatches):
+    driver = open_driver(small, stall_percent=10)
+    for seed in range(100, 120):
+        assert mismatches(driver, RandomGraph(seed, size=(19 + seed % 13, 29 + seed % 17), layers=5)) == 0, (
+            seed
         )
-    assert tiled >= 10  # cut both ways, with margins between fused layers
+
+
+def test_random_graphs_in_tiny_tiles(z2, open_driver, mismatches, monkeypatch):
+    """The planner avoids cutting small frames both ways, and that is where margins go wrong."""
+    cut = []
+
+    def plan_tiny(*arguments, **settings):
+        for tiling in plan(*arguments, **settings):
+            transposes = any(tensor.channel_axis is not None for tensor in tiling.group.loaded)
+            units = tuple(map(min, tiling.units, (9, 9) if transposes else (3, 7)))
+            cut.append(len(tiling.group.work) > 1 and np.less(units, tiling.group.units).all())
+            yield replace(tiling, units=units)
+
+    monkeypatch.setattr(inspect.getmodule(Schedule), "plan", lambda *a, **k: list(plan_tiny(*a, **k)))
+    driver = open_driver(z2)
+    for seed in range(200, 225):
+        assert mismatches(driver, RandomGraph(seed, layers=5)) == 0, seed
+    assert sum(cut) >= 10
 
 
 def test_random_graphs_are_lively():
