@@ -26,6 +26,7 @@ GROUP, GROUP_LIMIT = 9, 511  # two products share a DSP while each nine weights 
 SUM_LIMIT = 2**23  # half of what float32 holds exactly; the other half is for a residual
 GATED_SUM_LIMIT = 2**16  # leaves eight bits for the gate
 FINEST_WEIGHT_EXPONENT = -13
+_CONVOLUTIONS = (nn.Conv2d, nn.ConvTranspose2d)
 _SAMPLES = 1 << 15  # of each tensor in each calibration batch
 
 
@@ -93,16 +94,20 @@ def _hooked(network: Network, frames: Iterable[Tensor], hooks: dict[Any, Callabl
 
 @torch.no_grad()
 def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
-    """Folds a float network's batch norms, and picks every scale from its activations on `frames`."""
+    """Folds a float network's batch norms, picks every scale from `frames`, and rounds the weights."""
     fold_batch_norms(network.eval())
     quantisers = dict(_named(network, Quantiser))
     samples: dict[str, list[Tensor]] = defaultdict(list)
+    means: dict[str, list[Tensor]] = defaultdict(list)
 
     def record(name: str, x: Tensor) -> None:
         stride = x.numel() // _SAMPLES * 6 + 1 if x.numel() > 6 * _SAMPLES else 1
         samples[name].append(x.flatten()[::stride].clone())
 
-    _hooked(network, frames, {Quantiser: record})
+    def record_mean(name: str, x: Tensor) -> None:
+        means[name].append(x.mean((0, 2, 3)))
+
+    _hooked(network, frames, {Quantiser: record, _CONVOLUTIONS: record_mean})
     found: dict[str, Any] = {}
     for name, values in samples.items():
         fixed = quantisers[name].exponent
@@ -116,11 +121,33 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
         found[name] = round(math.log2(x.min()))
 
     probe = torch.zeros(1, 3, 32, 32, device=next(network.parameters()).device)
-    _hooked(network, [probe], {Quantiser: one_step, (nn.Conv2d, nn.ConvTranspose2d, Stepped): note_step})
+    _hooked(network, [probe], {Quantiser: one_step, (*_CONVOLUTIONS, Stepped): note_step})
     for name, sums in _named(network, Convolutions):
         if f"{name}.0" in found:  # a head that serves only a loss stays in float
             found[name] = _accumulator_exponents(sums, _input_steps(name, sums, found))
-    return {name: torch.as_tensor(exponent).to("cpu", torch.int8) for name, exponent in found.items()}
+    exponents = {name: torch.as_tensor(exponent).to("cpu", torch.int8) for name, exponent in found.items()}
+    for key, step in weight_steps(network, exponents).items():
+        name = key.removesuffix(".weight")
+        sums: Any = network.get_submodule(name.rpartition(".")[0])
+        sums.bias.sub_(_round_weight(network.get_submodule(name), step, torch.stack(means[name]).mean(0)))
+    constrain(network, exponents)
+    return exponents
+
+
+def _round_weight(convolution: Any, step: Tensor, mean_input: Tensor) -> Tensor:
+    """Rounds in place, and returns how far that moves each output's mean.
+
+    Neighbouring pixels are much alike, so carrying each tap's error to the next all but cancels it.
+    """
+    weight = convolution.weight
+    codes = weight / step.to(weight)
+    phases = math.prod(convolution.stride) if convolution.transposed else 1  # whose taps never meet
+    if phases == 1:
+        codes = F.pad(codes.flatten(2).cumsum(2).round(), (1, 0)).diff().view(weight.shape)
+    change = codes.round().clamp(-WEIGHT_LIMIT, WEIGHT_LIMIT) * step.to(weight) - weight
+    weight += change
+    by_input = _by_output(convolution, change).sum((2, 3)).unflatten(0, (convolution.groups, -1))
+    return (by_input * mean_input.view(convolution.groups, 1, -1)).sum(2).flatten() / phases
 
 
 def _input_steps(name: str, sums: Convolutions, exponents: Exponents) -> list[float]:

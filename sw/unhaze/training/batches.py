@@ -105,4 +105,5 @@ class Batches(torch.utils.data.Dataset):
             samples = [
                 _cropped(scene, random, self.stage, self.equalise) for scene, random in self.scenes(step)
             ]
-        return {name: as_tensor(np.stack([sample[name] for sample in samples])) for name in samples[0]}
+        batch = {name: as_tensor(np.stack([sample[name] for sample in samples])) for name in samples[0]}
+        return {**batch, "floor": torch.tensor(10 ** (-self.stage.good_enough / 10))}

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from ..graph import Size
 
 _NOISE_SIDE = 256
+_SKY_SIZE = (24, 24)
 
 
 @dataclass(frozen=True)
@@ -82,24 +83,49 @@ def indoor(random: Generator, clear: np.ndarray, distance: np.ndarray) -> Scene:
     return veiled(clear, distance * np.float32(random.uniform(0.5, 1.6)), airlight.clip(0, 1))
 
 
-def _with_sky(random: Generator, clear: np.ndarray, airlight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Paints a sky above a skyline of hills or buildings. Also returns where it is, as 0..1."""
-    height, width = size = clear.shape[:2]
+def _skyline(random: Generator, size: Size) -> np.ndarray:
+    """How far each pixel is above an outline of hills or buildings, in picture heights."""
+    height, width = size
     outline = random.standard_normal((1, random.integers(3, 24)), np.float32)
     style = cv2.INTER_NEAREST if random.random() < 0.6 else cv2.INTER_CUBIC
     skyline = cv2.resize(outline, (width, 1), interpolation=style) * random.uniform(0.02, 0.14)
     skyline += random.uniform(0.1, 0.55) + _clouds(random, (1, width), 12) * random.uniform(0, 0.02)
-    mask = (skyline * height - np.arange(height, dtype=np.float32)[:, None]).clip(0, 1)
+    return skyline - np.linspace(0, 1, height, dtype=np.float32)[:, None]
+
+
+def _fair_sky(random: Generator) -> np.ndarray:
     blue = max(0, random.uniform(-0.5, 1)) * np.array([0.55, 0.3, 0.0])
     horizon = random.uniform(0.65, 1.05) * _tint(random, 0.02) * (1 - random.uniform(0, 0.5) * blue)
     zenith = horizon * random.uniform(0.85, 1.05) * (1 - blue)
-    if random.random() < 0.45:  # overcast, and so of the fog's own colour, which must then stay as it is
-        horizon, zenith = airlight * random.uniform(0.96, 1.06), airlight * random.uniform(0.92, 1.06)
-    coarse = np.linspace(zenith, 2 * horizon - zenith, 24)[:, None]
-    cover = (_clouds(random, (24, 24), 5)[..., None] * random.uniform(-0.5, 0.6)).clip(0, 1)
-    coarse = coarse + cover * (random.uniform(0.7, 1) - coarse) * (random.random() < 0.5)
-    sky = resized((coarse * 255).clip(0, 255).astype(np.uint8), size)
-    return _blend(sky, clear, mask), mask
+    sky = np.linspace(zenith, 2 * horizon - zenith, _SKY_SIZE[0])[:, None]
+    cover = (_clouds(random, _SKY_SIZE, 5)[..., None] * random.uniform(-0.5, 0.6)).clip(0, 1)
+    return sky + cover * (random.uniform(0.7, 1) - sky) * (random.random() < 0.5)
+
+
+def _overcast_sky(random: Generator, airlight: np.ndarray) -> np.ndarray:
+    """Of about the fog's own colour, with the faint blotches that cameras leave."""
+    blotches = np.dstack([_clouds(random, _SKY_SIZE, 4) for _ in range(3)]) * random.uniform(0, 0.006)
+    shading = _clouds(random, _SKY_SIZE, 2)[..., None] * random.uniform(0, 0.04)
+    return airlight * _tint(random, 0.012) * (random.uniform(0.95, 1.08) + shading) + blotches
+
+
+def _with_sky(
+    random: Generator, clear: np.ndarray, distance: np.ndarray, airlight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture and its distances, with a sky painted in."""
+    size = clear.shape[:2]
+    above = _skyline(random, size)
+    overcast = random.random() < 0.5
+    edge = random.uniform(0.02, 0.2) if overcast and random.random() < 0.5 else 1 / size[0]
+    mask = (above / edge).clip(0, 1)
+    distance = distance + mask * (random.uniform(1, 1.5) - distance) * random.uniform(0.3, 1)
+    if overcast and random.random() < 0.12:  # blown out
+        return _blend(_flat(np.ones(3), size), clear, mask), distance * (1 - mask)
+    if overcast:  # nothing is hidden there, and a gain would only bring out tints, banding and noise
+        inside = cv2.blur(cv2.erode(resized(mask, _SKY_SIZE), np.ones((3, 3))), (3, 3))
+        distance *= 1 - 0.9 * resized(inside, size)
+    sky = _overcast_sky(random, airlight) if overcast else _fair_sky(random)
+    return _blend(resized((sky * 255).round().clip(0, 255).astype(np.uint8), size), clear, mask), distance
 
 
 def outdoor(random: Generator, clear: np.ndarray) -> Scene:
@@ -116,9 +142,8 @@ def outdoor(random: Generator, clear: np.ndarray) -> Scene:
     if random.random() < 0.45:
         airlight = (random.uniform(0.6, 1) * _tint(random, random.choice([0.02, 0.05]))).clip(0, 1)
     distance = (near + (1 - near) * ramp) * np.exp(_clouds(random, size, 3) * random.uniform(0.03, 0.2))
-    if random.random() < 0.55:
-        clear, sky = _with_sky(random, clear, airlight)
-        distance += sky * (random.uniform(1, 1.5) - distance) * random.uniform(0.3, 1)
+    if random.random() < 0.6:
+        clear, distance = _with_sky(random, clear, distance, airlight)
     if random.random() < 0.2:
         return haze_free(random, clear)
     depth = distance * random.uniform(0.15, 1.0) * (2.0 if random.random() < 0.35 else 1.2)

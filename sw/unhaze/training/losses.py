@@ -12,14 +12,13 @@ from torch.nn import functional as F
 from ..metrics import STABILISERS, WINDOW
 from .batches import Batch
 
-ERROR_FLOOR = 6e-4  # 32 dB: pictures that are better than this stop counting for more
 SPECTRAL_WEIGHT = 0.1
 DEPTH_WEIGHT, AIRLIGHT_WEIGHT, TINT_WEIGHT = 3.0, 2.0, 25.0
 
 
-def log_error(output: Tensor, clear: Tensor) -> Tensor:
+def log_error(output: Tensor, batch: Batch) -> Tensor:
     """Falls as the mean PSNR rises: unlike MSE, it does not let the hardest pictures drown the others."""
-    return ((output - clear).square().mean((1, 2, 3)) + ERROR_FLOOR).log().mean()
+    return ((output - batch["clear"]).square().mean((1, 2, 3)) + batch["floor"]).log().mean()
 
 
 def similarity(first: Tensor, second: Tensor) -> Tensor:
@@ -54,7 +53,7 @@ def grid(network: Any, batch: Batch) -> Tensor:
     output = gain * batch["hazy"] + offset
     error = (output - batch["clear"]) * depth_known
     tint = (error - error.mean(1, keepdim=True)).abs().mean()  # it costs little PSNR, but it shows in a sky
-    return log_error(output, batch["clear"]) + physics + TINT_WEIGHT * tint
+    return log_error(output, batch) + physics + TINT_WEIGHT * tint
 
 
 def transmission(network: Any, batch: Batch) -> Tensor:
@@ -75,7 +74,7 @@ def ssim(network: Any, batch: Batch) -> Tensor:
 
 
 def psnr(network: Any, batch: Batch) -> Tensor:
-    return log_error(_dehazed(network, batch), batch["clear"])
+    return log_error(_dehazed(network, batch), batch)
 
 
 def spectral(network: Any, batch: Batch) -> Tensor:

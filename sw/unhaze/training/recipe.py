@@ -36,6 +36,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     epochs: NotNegative = 0  # instead of steps
     sizes: tuple[tuple[Count, Count], ...] = ()  # width and height of scenes; each step takes one
     crop: Count | None = None
+    good_enough: Positive = 32.2  # dB; a picture that is better than this stops counting for more
     optimiser: Literal["soap", "adamw"] = "soap"
     weight_decay: NotNegative = 0.0
     warm_up: NotNegative = 0.02  # share of the steps

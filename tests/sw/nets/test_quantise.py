@@ -37,6 +37,17 @@ def test_the_quantised_network_follows_the_float_one(models):
     assert (result - expected).std() < 0.25 * (expected - FRAME).std()
 
 
+@torch.no_grad()
+def test_calibration_rounds_weights_better_than_to_the_nearest(models):
+    network, model = models
+    careful, nearest = (copy.deepcopy(network) for _ in range(2))
+    quantise.calibrate(careful, [FRAME])
+    quantise.fold_batch_norms(nearest)
+    for name, step in quantise.weight_steps(nearest, model.exponents).items():
+        nearest.get_parameter(name).div_(step).round_().mul_(step)
+    assert (careful(FRAME) - network(FRAME)).norm() < 0.8 * (nearest(FRAME) - network(FRAME)).norm()
+
+
 def test_constrain_brings_overgrown_weights_back_to_full_speed(models):
     model = copy.deepcopy(models[1])
 

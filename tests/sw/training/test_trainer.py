@@ -180,7 +180,7 @@ def test_the_time_budget_leaves_a_quantised_model(data, tmp_path, capsys):
 
 
 def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path):
-    assert main(["train", str(data / "pairs"), "-o", str(tmp_path), "--steps", "6"]) == 0
+    assert main(["train", str(data / "pairs"), "-o", str(tmp_path), "--steps", "12"]) == 0
     hazy, clear = datasets.pairs(data / "pairs")[-1].read()
     models = ("realtime", tmp_path / trainer.QUANTISED)
     before, after = (psnr(dehazed(checkpoint.load(model).network, hazy), clear) for model in models)
