@@ -1,8 +1,10 @@
 # Every target sets up what it needs, in .venv and in ~/.cache/unhaze.
 PYTHON ?= python3
-MODEL ?= realtime
 BOARD ?= pynq-z2
 DESIGN ?= core
+MODEL ?= $(if $(filter finn,$(DESIGN)),temhrm-lite,realtime)
+SIZE ?= 1280x720
+FIXED := $(if $(filter finn,$(DESIGN)),--model "$(MODEL)" --size "$(SIZE)")
 BIN := .venv/bin
 
 .PHONY: demo test lint bench bitstream timing reference
@@ -11,7 +13,7 @@ demo: .venv/demo.stamp
 	$(BIN)/unhaze setup
 	$(BIN)/unhaze demo --model "$(MODEL)" --board "$(BOARD)"
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp .venv/finn-plus.stamp
 	$(BIN)/unhaze setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal --durations 10 $(TESTS)
 
@@ -20,14 +22,14 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: .venv/dev.stamp
+bench: .venv/dev.stamp .venv/finn-plus.stamp
 	$(BIN)/unhaze setup
 	$(BIN)/python -m bench $(PARTS)
 
 # The wheel goes along, since a board must run the release that built its bitstream.
-bitstream: .venv/demo.stamp
+bitstream: .venv/demo.stamp $(if $(filter finn,$(DESIGN)),.venv/finn.stamp .venv/finn-plus.stamp)
 	$(BIN)/unhaze setup
-	$(BIN)/unhaze bitstream --board "$(BOARD)" --design "$(DESIGN)"
+	$(BIN)/unhaze bitstream --board "$(BOARD)" --design "$(DESIGN)" $(FIXED)
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "build/$$(basename "$(BOARD)" .toml)/bundle" .
 
 timing: .venv/timing.stamp
@@ -39,6 +41,11 @@ reference: .venv/demo.stamp
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# Its pins clash with torch's, so the `finn` extra brings what it needs.
+.venv/finn-plus.stamp: | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-deps finn-plus==1.6.1
+	touch $@
 
 # Installs the package, editable, with the extra that the stamp is named after.
 .venv/%.stamp: pyproject.toml | $(BIN)/pip

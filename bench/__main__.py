@@ -8,6 +8,7 @@ QUICK = [
     "startup",
     "cpu",
     "compiling",
+    "simulating",
     "core",
     "frame",
     "steadiness",

@@ -79,6 +79,8 @@ def cached_build(kind: str, inputs: Iterable[str], build: Callable[[Path], objec
     folder = cache_folder() / "builds" / f"{kind}-{digest}"
     with _locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / ".complete").exists():
+            if sys.stderr.isatty():
+                print(f"Building {kind}, which later runs reuse", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             build(folder)

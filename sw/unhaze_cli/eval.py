@@ -1,6 +1,7 @@
 """`unhaze eval`"""
 
 import argparse
+import math
 from pathlib import Path
 
 from . import options
@@ -35,6 +36,7 @@ def main(arguments: argparse.Namespace) -> None:
     progress = Progress()
     scores: dict[str, list[tuple[float, float]]] = {}
     rows = []
+    shown = range(0, len(pairs), math.ceil(len(pairs) / SHEET_ROWS)) if arguments.sheet else ()
     with options.open_dehazer(arguments, progress) as dehazer:
         for index, pair in enumerate(pairs):
             progress.show(f"{index} of {len(pairs)} pictures")
@@ -46,7 +48,7 @@ def main(arguments: argparse.Namespace) -> None:
             for method, result in results.items():
                 psnr = min(metrics.psnr(result, clear), IDENTICAL_DB)
                 scores.setdefault(method, []).append((psnr, metrics.ssim(result, clear)))
-            if arguments.sheet:
+            if index in shown:
                 cells = [
                     (f"{_label(method, arguments)}: {scores[method][-1][0]:.1f} dB", thumbnail(result))
                     for method, result in results.items()
@@ -56,9 +58,7 @@ def main(arguments: argparse.Namespace) -> None:
 
     if arguments.sheet:
         rows.sort(key=lambda row: row[0])
-        shown = min(len(rows), SHEET_ROWS)
-        spread = [rows[round(step * (len(rows) - 1) / max(shown - 1, 1))][1] for step in range(shown)]
-        pictures.write(arguments.sheet, contact_sheet(spread))
+        pictures.write(arguments.sheet, contact_sheet([cells for _, cells in rows]))
     means = {
         method: {"psnr": fmean(psnr for psnr, _ in each), "ssim": fmean(ssim for _, ssim in each)}
         for method, each in scores.items()

@@ -19,11 +19,13 @@ EXTRAS = {
         "train, export and checkpoints",
         ("torch", "brevitas", "safetensors", "msgspec", "cv2", "tensorboard", "tqdm"),
     ),
+    "finn": Extra("FINN's layers", ("finn", "pydantic", "rich")),
 }
 
 
 def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]"'
+    then = " && pip install --no-deps finn-plus==1.6.1" * (extra == "finn")  # its pins clash with torch's
+    return f'pip install ".[{extra}]"{then}'
 
 
 def remedy(error: ModuleNotFoundError) -> str:

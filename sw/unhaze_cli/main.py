@@ -23,6 +23,7 @@ COMMANDS = {
     "compile": "compile a model for one board and frame size",
     "report": "predict cycles, layer by layer",
     "synth": "count the FPGA resources that a board's design takes, with Yosys",
+    "finn": "build a network's streaming part with FINN: estimates, RTL and a Vivado flow",
     "timing": "measure logic depth with Yosys, and place and route on an ECP5",
     "verilog": "write the accelerator as Verilog, with its register map and C header",
     "bitstream": "build a bitstream with Vivado, and bundle it for the board",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unhaze import Dehazer
     from unhaze.graph import Graph, Size
     from unhaze.target import Target
+    from unhaze_boards.finn import Fixed
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +25,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_board(parser: argparse.ArgumentParser) -> None:
+def add_board(parser: argparse.ArgumentParser, default: str = "pynq-z2") -> None:
     parser.add_argument(
         "--board",
-        default="pynq-z2",
+        default=default,
         metavar="NAME|FILE",
         help="pynq-z2, ultra96, kv260 or a board description (default: %(default)s)",
     )
@@ -40,6 +41,21 @@ def add_design(parser: argparse.ArgumentParser) -> None:
         choices=["core", "finn"],
         help="the core alone, or with FINN's pipeline beside it (default: %(default)s)",
     )
+
+
+def add_fixed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="NAME|FILE", help="in FINN's layers (default: temhrm-lite)")
+    parser.add_argument("--size", type=size, metavar="WxH", help="of FINN's layers (default: 1280x720)")
+
+
+def fixed(arguments: argparse.Namespace) -> Fixed:
+    """As `add_fixed` describes it."""
+    from unhaze.errors import UnhazeError
+    from unhaze_boards.finn import DEFAULT, Fixed
+
+    if getattr(arguments, "design", "finn") != "finn" and (arguments.model or arguments.size):
+        raise UnhazeError("--model and --size go with --design finn; the core runs any model at any size")
+    return Fixed(arguments.model or DEFAULT.model, arguments.size or DEFAULT.size)
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

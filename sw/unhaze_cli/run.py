@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import signal
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     started = time.perf_counter()
-    from unhaze import files, model_store
+    from unhaze import files, model_store, pixels
 
     from .jobs import plan
 
@@ -44,9 +45,11 @@ def main(arguments: argparse.Namespace) -> int:
         [*waveforms, *(job.destination for job in jobs)],
     )
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # like Ctrl-C, it leaves no half-written file
     progress = Progress()
     done, failed = [], []
     with options.open_dehazer(arguments, progress, arguments.waveform) as dehazer:
+        pixels.with_strength(dehazer.graph, arguments.strength)  # refused once, not for each file
         for job in jobs:
             try:
                 result = _run(job, dehazer, arguments, progress)
