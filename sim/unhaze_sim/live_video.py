@@ -70,7 +70,8 @@ class LiveVideo:
         lines = ceil_div(due[-1] + 1 - self._next_start, self.timing.line)
         self._next_start += self.timing.line * (self.timing.lines if lines == self.size[0] else lines)
         room = 0 if blocked else 2 * self.size[0] * ceil_div(self.size[1], self.lanes)
-        received = self.device.play(sent, room, self._next_start - self.device.cycle)
+        # The source takes a cycle to put up the next frame's first beat.
+        received = self.device.play(sent, room, self._next_start - 1 - self.device.cycle)
         lateness = int((sent["cycle"].astype(np.int64) - due).max())
 
         starts = np.flatnonzero(received["first"])

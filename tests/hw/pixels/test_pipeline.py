@@ -1,16 +1,14 @@
-from pathlib import Path
 
 import pytest
 from amaranth import Module
 from amaranth.lib import wiring
-from cocotb_tools.runner import get_runner
 
 from unhaze.pixel_setup import port_pixels
 from unhaze_boards import load_board
-from unhaze_hw import axi, tools, verilog
+from unhaze_hw import axi, verilog
 from unhaze_hw.pixels.pipeline import Pipeline
 from unhaze_hw.pixels.video import video_pins, wire_video_pins
-from unhaze_sim.verilator import FLAGS
+from unhaze_sim.benches.runner import run_bench
 
 
 class Pinned(wiring.Component):
@@ -38,22 +36,6 @@ class Pinned(wiring.Component):
 
 
 @pytest.mark.parametrize("board", ["pynq-z2", "kv260"])
-def test_pipeline_under_random_stalls(board, tmp_path, monkeypatch):
-    # Python is the slow half of a cocotb run, so optimising the C++ would only cost time.
-    for name, value in (
-        tools.environment() | {"MAKEFLAGS": "OPT_FAST= OPT_GLOBAL= VM_PARALLEL_BUILDS=0"}
-    ).items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(Path(__file__).parent)
-    text, runner = verilog.convert(Pinned(load_board(board).core), "top"), get_runner("verilator")
-
-    def build(folder):
-        (source := folder / "top.v").write_text(text)
-        runner.build(
-            sources=[source], hdl_toplevel="top", build_dir=folder, build_args=FLAGS, timescale=("1ns", "1ps")
-        )
-
-    built = tools.cached_build("pipeline", [text], build)
-    runner.test(
-        "pipeline_bench", "top", hdl_toplevel_lang="verilog", build_dir=built, test_dir=tmp_path, seed=1
-    )
+def test_pipeline_under_random_stalls(board, tmp_path):
+    design = verilog.convert(Pinned(load_board(board).core), "top")
+    run_bench(design, "top", "unhaze_sim.benches.pixel_pipeline", tmp_path)
