@@ -60,6 +60,7 @@ class Loader(wiring.Component):
     """Loads one frame's rows, each shortly before it is needed. Reset it between frames.
 
     If `streaming`, it writes each smoothed row back, which is the network's own unless `smooth`.
+    `cut` says whether the rows so far differ from the frame before as those of another scene would.
     Loading a row twice gives the same result, so `rewind` may come at any time.
     """
 
