@@ -6,12 +6,13 @@ import sys
 
 import pytest
 import torch
+from msgspec.structs import replace
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from unhaze import datasets
 from unhaze.metrics import psnr
 from unhaze.nets import checkpoint
-from unhaze.training import cluster, recipe, trainer
+from unhaze.training import cluster, plans, recipe, trainer
 from unhaze.training.soap import Soap
 from unhaze.training.validation import dehazed
 from unhaze_cli.main import main
@@ -179,12 +180,15 @@ def test_the_time_budget_leaves_a_quantised_model(data, tmp_path, capsys):
     assert checkpoint.load(summary["model"]).exponents
 
 
-def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path):
-    assert main(["train", str(data / "pairs"), "-o", str(tmp_path), "--steps", "12"]) == 0
+def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path, monkeypatch):
+    plan = plans.for_folder("realtime", from_scratch=False)
+    brisk = replace(plan.stages[0], steps=25, batch=4, rate=3e-4, sizes=((64, 64),))
+    monkeypatch.setattr(plans, "for_folder", lambda *_: replace(plan, stages=(brisk,)))
+    assert main(["train", str(data / "pairs"), "-o", str(tmp_path)]) == 0
     hazy, clear = datasets.pairs(data / "pairs")[-1].read()
     models = ("realtime", tmp_path / trainer.QUANTISED)
     before, after = (psnr(dehazed(checkpoint.load(model).network, hazy), clear) for model in models)
-    assert after > before + 0.1
+    assert after > before + 0.5
 
 
 def test_soap_beats_adam_on_a_badly_conditioned_regression():
