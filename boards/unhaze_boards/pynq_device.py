@@ -55,7 +55,10 @@ class PynqDevice:
         with ExitStack() as undo:
             self._interrupt = self._claim_interrupt()
             undo.callback(self.close)
-            self._overlay = pynq.Overlay(str(bitstream), download=False)
+            try:
+                self._overlay = pynq.Overlay(str(bitstream), download=False)
+            except RuntimeError as error:  # such as finding no device, outside a login shell
+                raise UnhazeError(f"PYNQ cannot open the bitstream: {error}; try after `sudo -i`") from error
             # PYNQ 3 would copy the design's clock dividers, whatever rate this image's PLL runs at.
             self._overlay.clock_dict = {}
             self.reset()
@@ -71,7 +74,7 @@ class PynqDevice:
                 f"this image has no UIO device '{INTERRUPT}' for the interrupt; use a PYNQ image"
             )
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_NOCTTY)
+            descriptor = os.open(path, os.O_RDWR)
         except PermissionError as error:
             raise UnhazeError("the pynq back end needs root; run `sudo -i` first") from error
         try:
@@ -95,7 +98,7 @@ class PynqDevice:
     def allocate(self, size: int, writable: bool) -> PynqBuffer:
         size = round_up(max(size, 1), INSTRUCTION_BYTES)
         shortage = (
-            f"the board has no {size / 2**20:.1f} MiB of contiguous memory left; close other notebooks, "
+            f"the board has no {size:,} bytes of contiguous memory left; close other notebooks, "
             "use a smaller frame or model, or boot with a larger cma="
         )
         if size >= REACH:

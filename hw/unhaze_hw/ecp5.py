@@ -3,7 +3,7 @@
 import json
 import subprocess
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +53,9 @@ _SCRIPT = [
 class Pinned(wiring.Component):
     """A component behind two pins, with a register on every port and nothing to optimise away."""
 
-    i: In(1)
-    o: Out(1)
-
     def __init__(self, inner: Any) -> None:
         self.inner = inner
-        super().__init__()
+        super().__init__({"i": In(1), "o": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -80,22 +77,31 @@ class Routed:
     path: list[str]  # the nets of the slowest
 
 
-def place_and_route() -> Routed:
-    """Takes tens of minutes, once for each content."""
-    design = verilog.convert(Pinned(Core(CONFIG)), "pinned")
-    command = [_NEXTPNR, "--85k", "--speed", "6", "--package", "CABGA381", "--json", "netlist.json"]
-    command += ["--freq", str(GOAL_MHZ), "--timing-allow-fail", "--seed", "1", "--report", "report.json"]
+def synthesise(component: Any) -> Path:
+    design = verilog.convert(Pinned(component), "pinned")
 
     def build(folder: Path) -> None:
         (folder / "design.v").write_text(design)
         run_yosys(_SCRIPT, folder)
-        with (log := folder / "nextpnr.log").open("w") as file:
-            if subprocess.run(
-                command, cwd=folder, env=tools.environment(), stdout=file, stderr=file
-            ).returncode:
-                raise UnhazeError(f"nextpnr failed; see {log}")
 
-    folder = tools.cached_build("ecp5", [version(_NEXTPNR), *_SCRIPT, *command, design], build)
+    return tools.cached_build("ecp5", [*_SCRIPT, design], build) / "netlist.json"
+
+
+def place_and_route() -> Routed:
+    """Takes tens of minutes, once for each content."""
+    import_module(_NEXTPNR.replace("-", "_"))  # if it is missing, say so before the synthesis
+    netlist = synthesise(Core(CONFIG))
+    command = [_NEXTPNR, "--85k", "--speed", "6", "--package", "CABGA381", "--json", netlist.name]
+    command += ["--freq", str(GOAL_MHZ), "--timing-allow-fail", "--seed", "1", "--report", "report.json"]
+
+    def route(folder: Path) -> None:
+        (folder / netlist.name).hardlink_to(netlist)
+        with (log := folder / "nextpnr.log").open("w") as file:
+            run = subprocess.run(command, cwd=folder, env=tools.environment(), stdout=file, stderr=file)
+        if run.returncode:
+            raise UnhazeError(f"nextpnr failed; see {log}")
+
+    folder = tools.cached_build("nextpnr", [metadata.version(_NEXTPNR), *command, netlist.parent.name], route)
     report = json.loads((folder / "report.json").read_text())
     (clock,) = report["fmax"].values()
     path = next(one["path"] for one in report["critical_paths"] if one["from"] == one["to"])

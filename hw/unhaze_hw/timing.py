@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unhaze.errors import UnhazeError
+
 from . import tools
 from .synthesis import NETLIST, Synthesis, run_yosys
 
@@ -24,13 +26,16 @@ def analyse(synthesis: Synthesis, fast_clock: str = "aclk2x") -> Timing:
     """For a netlist of the xc7 flow, which alone has delays in Yosys."""
     script = [
         f"read_rtlil ../{synthesis.folder.name}/{NETLIST}",
-        "read_verilog -overwrite -lib -specify +/xilinx/cells_sim.v",
-        "tee -o paths.txt sta",
         "setattr -unset src",
         "write_json netlist.json.gz",
+        "delete =A:blackbox",  # some have lost their delays, and paths through LUT RAM would go unseen
+        "read_verilog -lib -specify +/xilinx/cells_sim.v",
+        "tee -o paths.txt sta",
     ]
     folder = tools.cached_build("timing", script, lambda folder: run_yosys(script, folder))
     report = (folder / "paths.txt").read_text()
+    if untimed := re.findall(r"Module '(.*)' has no timing arcs", report):
+        raise UnhazeError(f"Yosys knows no delays for {', '.join(sorted(set(untimed)))}")
     picoseconds, path = re.findall(r"Latest arrival time in .* is (\d+):\n((?:.+\n)+)", report)[0]
     return Timing(int(picoseconds) / 1000, path.splitlines(), _fast_levels(_top(folder), fast_clock))
 

@@ -38,7 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
         figures |= {"logic_ns": logic.delay_ns, "limit_ns": limit, "fast_levels": logic.fast_levels}
         lines += [
             f"{board.name}, by Yosys, without routing:",
-            f"  slowest path: {logic.delay_ns:.2f} ns (limit {limit:.2f}, half of a {board.clock_mhz:g} MHz period)",
+            f"  slowest path: {logic.delay_ns:.2f} ns (limit {limit:.2f}, half of the period)",
             f"  fast domain: at most {logic.fast_levels} LUT between registers (limit 1)",
             *logic.path,
         ]

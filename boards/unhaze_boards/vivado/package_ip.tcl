@@ -13,12 +13,8 @@ set_property description "Takes fog out of camera images" $core
 
 # What the packager infers from pin names changes between releases, so all of it is declared afresh.
 ipx::remove_all_bus_interface $core
-foreach map [ipx::get_memory_maps -quiet -of_objects $core] {
-    ipx::remove_memory_map [get_property name $map] $core
-}
-foreach space [ipx::get_address_spaces -quiet -of_objects $core] {
-    ipx::remove_address_space [get_property name $space] $core
-}
+ipx::remove_all_memory_map $core
+ipx::remove_all_address_space $core
 
 foreach interface $interfaces {
     lassign $interface name kind mode pins parameters
