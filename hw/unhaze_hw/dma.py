@@ -146,11 +146,18 @@ class BlockWriter(_Gearbox):
         ring = [[register(8) for _ in range(self.bus_bytes)] for _ in range(self.slots)]
         slot_bits = log2(self.slots)
         slot, offset = self.position[self.shift :], self.position[: self.shift]
-        filled = named(m, (slot - self.beats)[: len(slot)])
+        # As a table, since a carry chain here would slow everything that waits on `i.ready`.
+        laps = 2 * self.slots
+        table = Cat(
+            (ahead - behind) % laps <= self.slots - self.reach
+            for behind in range(laps)
+            for ahead in range(laps)
+        )
+        has_room = table.bit_select(Cat(slot[: slot_bits + 1], self.beats[: slot_bits + 1]), 1)
 
         m.d.comb += [
-            self.i.ready.eq(self.pending & (filled <= self.slots - self.reach)),
-            bus.i.valid.eq(filled != 0),
+            self.i.ready.eq(self.pending & has_room),
+            bus.i.valid.eq(slot != self.beats),
             bus.i.payload.eq(select(m, [Cat(beat) for beat in ring], self.beats[:slot_bits])),
         ]
         self.follow(m, bus, bus.i.valid & bus.i.ready, self.i.valid & self.i.ready, drained=1)

@@ -1,6 +1,7 @@
 """Seeded random networks that use everything the core has, at awkward sizes and values."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -104,7 +105,7 @@ class RandomGraph:
         return self.add(Equalise(**self.like(source), source=source))
 
     def transpose(self, source: Node) -> Node:
-        shape = self.like(source) | {"channels": self.size(source)[1]}
+        shape: dict[str, Any] = self.like(source) | {"channels": self.size(source)[1]}
         return self.convolution(
             self.add(Transpose(**shape, source=source, channels_to_rows=bool(self.pick(0, 1))))
         )
@@ -124,7 +125,7 @@ class RandomGraph:
         return self.linear([self.term(node, node.channels, Window())], wide=False) if node.wide else node
 
     @staticmethod
-    def like(node: Node) -> dict:
+    def like(node: Node) -> dict[str, Any]:
         return {"name": "", "channels": node.channels, "low": node.low, "high": node.high}
 
     def window(self, source: Node, strided: bool = False) -> Window:
@@ -167,7 +168,12 @@ class RandomGraph:
         low, high = limits or ranges[self.random.integers(len(ranges))]
         outputs = len(terms[0].weight)
         leak = self.pick(0, 0, 1, 3) if gate is None else 0
-        shape = {"name": "", "channels": outputs // shuffle**2, "terms": tuple(terms), "shuffle": shuffle}
+        shape: dict[str, Any] = {
+            "name": "",
+            "channels": outputs // shuffle**2,
+            "terms": tuple(terms),
+            "shuffle": shuffle,
+        }
         zeros = np.zeros(outputs, np.int64)
 
         # A coarse, unclipped look at the sums tells the bias and the shift that keep them in range.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -28,7 +28,7 @@ class MultiplierArray(wiring.Component):
 
     def __init__(self, pixels: int, double_clock: bool) -> None:
         self.pixels, self.double_clock = pixels, double_clock
-        self.delay = 8 if double_clock else 13
+        self.delay = 9 if double_clock else 14
         super().__init__(
             {
                 "window": In(WORD_BITS).array(pixels + NEIGHBOURS - 1),
@@ -62,8 +62,7 @@ class MultiplierArray(wiring.Component):
                 lane: feed([common[p, lane] for p in pixels], lane) for lane in range(NEIGHBOURS, LANES)
             }
             for output in range(LANES):
-                # Half a lane keeps the low sum positive, so that it never borrows from the high one.
-                total: Any = Const(1 << LANE_SHIFT - 1, signed(CASCADE_BITS))
+                total: Any = 0
                 for lane in range(LANES):
                     if lane in shared:
                         activation = shared[lane]
@@ -72,13 +71,15 @@ class MultiplierArray(wiring.Component):
                         activation = feed([Mux(depthwise, taps[p], common[p, lane]) for p in pixels], lane)
                     left = delayed(m, packed[output][lane], domain=domain)
                     right = delayed(m, activation.as_signed(), domain=domain)
+                    product = delayed(m, left * right, domain=domain)
                     before, total = total, register(signed(CASCADE_BITS), "cascade")
-                    m.d[domain] += total.eq(before + delayed(m, left * right, domain=domain))
+                    m.d[domain] += total.eq(before + product if lane else product)
                 for pixel in pixels:
                     both = delayed(m, delayed(m, total, pixels[-1] - pixel, domain))
-                    low = Cat(both[: LANE_SHIFT - 1], ~both[LANE_SHIFT - 1]).as_signed()
-                    m.d.comb += self.sums[pixel][output].eq(low)
-                    m.d.comb += self.sums[pixel][LANES + output].eq(both[LANE_SHIFT:])
+                    low = both[:LANE_SHIFT].as_signed()
+                    high = (both[LANE_SHIFT:] + low[-1])[:SUM_BITS]  # a negative low sum has borrowed one
+                    m.d.comb += self.sums[pixel][output].eq(delayed(m, low))
+                    m.d.comb += self.sums[pixel][LANES + output].eq(delayed(m, high))
         return m
 
     def _common(self, m: Module, pixel: int, lane: int) -> Any:

@@ -47,7 +47,7 @@ class Core(wiring.Component):
         m = Module()
         bus = (self.config.bus_bytes, self.config.burst_beats)
         piece_bytes = isa.words_per_cycle(self.config.bus_bytes) * isa.LANES
-        readers = {
+        readers: dict[str, Any] = {
             "load": BlockReader(*bus, piece_bytes),
             "weight": BeatReader(*bus),
             "fetch": BeatReader(*bus),

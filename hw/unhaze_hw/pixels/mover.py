@@ -137,14 +137,15 @@ class Mover(wiring.Component):
             Fetch.SMOOTHED: Buffer.SMOOTHED.offset(self.turn, 1),
             Fetch.COEFFICIENTS: Buffer.COEFFICIENTS.offset(self.turn, STREAM_LAG),
         }
-        row = self.work + (select(m, [buffers[one] for one in Fetch], fetch) | loader.offset)
-        m.d.comb += loader.read.ready.eq(requests.free)
-        with m.If(requests.free & loader.read.valid):
+        row = self.work + delayed(m, select(m, [buffers[one] for one in Fetch], fetch) | loader.offset)
+        asked = delayed(m, loader.read.valid & ~loader.read.ready)  # a cycle ago, so `row` is ready
+        m.d.comb += loader.read.ready.eq(requests.free & asked)
+        with m.If(loader.read.ready & loader.read.valid):
             m.d.sync += [*requests.make(row, **shapes.coefficients), for_loader.eq(1)]
             with m.If(fetch < Fetch.SMOOTHED):
                 m.d.sync += requests.shape(**shapes.statistics, piece_bytes=3)
         # A line that waited for coefficients would keep the reader from fetching them.
-        with m.Elif(requests.free & (lines_left != 0) & (whole | loader.resting)):
+        with m.Elif(requests.free & ~loader.read.valid & (lines_left != 0) & (whole | loader.resting)):
             m.d.sync += [
                 *requests.make(line, **shapes.frame, rows=Mux(whole, lines_left, 1)),
                 for_loader.eq(0),

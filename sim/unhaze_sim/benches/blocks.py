@@ -33,7 +33,7 @@ class Blocks(wiring.Component):
     """Every port of every block is a pin, such as `array_sums_0_17`. The two DMAs share `m_axi`."""
 
     def __init__(self) -> None:
-        self.blocks = {
+        self.blocks: dict[str, Any] = {
             "array": MultiplierArray(PIXELS, double_clock=True),
             "lane": Requantiser(),
             "divider": Divider(),

@@ -148,7 +148,7 @@ class Lowering:
 
     def _table(self, entries: np.ndarray) -> Tensor:
         values = np.broadcast_to(entries.astype(np.uint8), (isa.LANES, 1, isa.TABLE_ENTRIES))
-        layout = TensorLayout(*values.shape, wide=False, signed=False)
+        layout = TensorLayout(isa.LANES, 1, isa.TABLE_ENTRIES, wide=False, signed=False)
         return self._tables.setdefault(values.tobytes(), Tensor("table", layout, values))
 
     def _look_up(self, source: Node, table: Tensor, output: Tensor) -> None:

@@ -58,7 +58,7 @@ def _candidates(units: int) -> np.ndarray:
     counts = np.unique(np.geomspace(1, units, 24).astype(int))
     even = -(-units // np.union1d(counts, np.arange(1, 9)))
     sizes = np.concatenate(
-        [even, isa.round_up(even[even < 300], isa.LANES), np.arange(1, 33), np.arange(34, 81, 2)]
+        [even, (even + -even % isa.LANES)[even < 300], np.arange(1, 33), np.arange(34, 81, 2)]
     )
     return np.unique(sizes.clip(1, units))
 
