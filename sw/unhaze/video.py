@@ -144,7 +144,7 @@ class _Reader:
         packets = self.container.demux()
         while True:
             with _blaming("read", self.path):
-                packet = next(packets, None)
+                packet: Any = next(packets, None)
                 is_video = packet is not None and packet.stream.index == self.video.index
                 decoded = packet.decode() if is_video else []
             if packet is None:

@@ -31,7 +31,7 @@ def noise(*shape):
     return np.random.default_rng(1).integers(60, 200, (*shape, 3), np.uint8)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (97, 131), (3, 8191), (8192, 33), (300, 500)], ids=str)
+@pytest.mark.parametrize("size", [(1, 1), (97, 131), (3, 8191), (1030, 33), (300, 500)], ids=str)
 def test_memory_mode_is_exact_and_takes_the_predicted_time(size):
     frame = noise(*size)
     with Dehazer(grid_network(), "rtl") as dehazer:

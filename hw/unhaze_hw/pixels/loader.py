@@ -64,14 +64,19 @@ class Loader(wiring.Component):
     Loading a row twice gives the same result, so `rewind` may come at any time.
     """
 
-    geometry: In(GEOMETRY)
-    settings: In(LOADER_SETTINGS)
-    below: In(POINT_BITS)
-    rewind: In(1)
-    loaded: Out(POINT_BITS)
-    cut: Out(1)
-    coefficient: Out(COEFFICIENT)
-    bus: Out(LOADER_BUS)
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "geometry": In(GEOMETRY),
+                "settings": In(LOADER_SETTINGS),
+                "below": In(POINT_BITS),
+                "rewind": In(1),
+                "loaded": Out(POINT_BITS),
+                "cut": Out(1),
+                "coefficient": Out(COEFFICIENT),
+                "bus": Out(LOADER_BUS),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -188,7 +193,8 @@ def _smoothed(m: Module, staged: Any, low_byte: Any, follow: Any) -> Any:
     old = delayed(m, Mux(follow, new, Cat(staged[_SMOOTH_LOW], staged[_SMOOTH_HIGH]).as_signed()))
     gap = named(m, delayed(m, new) - old)
     step = gap.shift_right(SMOOTHING_BITS), ~gap[-1] & gap[:SMOOTHING_BITS].any()
-    return delayed(m, sum(delayed(m, part) for part in (old, *step))[:16].as_signed())
+    total: Any = sum(delayed(m, part) for part in (old, *step))
+    return delayed(m, total[:16].as_signed())
 
 
 def _weakened(m: Module, value: Any, is_gain: Any, strength: Any) -> Any:

@@ -21,15 +21,20 @@ class Motion(wiring.Component):
     or since the last `mark` before a `restore`.
     """
 
-    i: In(PIXEL)
-    valid: In(1)
-    last: In(1)
-    newer: In(1)
-    column: In(POINT_BITS)
-    moved: Out(1)
-    mark: In(1)
-    restore: In(1)
-    cut: Out(1)
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "i": In(PIXEL),
+                "valid": In(1),
+                "last": In(1),
+                "newer": In(1),
+                "column": In(POINT_BITS),
+                "moved": Out(1),
+                "mark": In(1),
+                "restore": In(1),
+                "cut": Out(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
