@@ -12,9 +12,9 @@ from unhaze import compiler
 from unhaze.backend import Backend, Options, Result
 from unhaze.graph import Graph, Size
 from unhaze.program import Program
-from unhaze.target import Target
 
-from .board import check_design
+from . import finn
+from .board import Board, check_design
 from .driver import Driver, check_program
 
 
@@ -23,7 +23,7 @@ class DriverBackend(Backend):
 
     driver: Driver
 
-    def __init__(self, graph: Graph, options: Options, target: Target) -> None:
+    def __init__(self, graph: Graph, options: Options, target: Board) -> None:
         super().__init__(graph, options)
         check_design(options.design)
         if options.program:
@@ -32,6 +32,8 @@ class DriverBackend(Backend):
         self._programs = lru_cache(maxsize=4)(self.program_for)
 
     def program_for(self, size: Size) -> Program:
+        if self.options.design == "finn":
+            return finn.shared(finn.compile_graph(self.graph, size, self.target))
         if (program := self.options.program) and program.frame == size:
             return program
         return compiler.compile_graph(self.graph, size, self.target)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
-from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
+from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_args, get_type_hints
 
@@ -14,7 +14,7 @@ from unhaze.target import Target
 
 VERSION = 1
 FOLDER = Path(__file__).parent / "descriptions"
-DESIGNS = ("core",)
+DESIGNS = ("core", "finn")
 
 _MAY_BE_ZERO = ("uram", "burst_cycles")
 _LARGEST = 1 << 24
@@ -52,8 +52,8 @@ class Board(Target):
         widths, beats = ((8,), 16) if self.fpga.family == "zynq" else ((8, 16), 256)
         if self.core.bus_bytes not in widths:
             raise ValueError(f"core.bus_bytes must be {' or '.join(map(str, widths))} on this family")
-        if self.core.burst_beats > beats:
-            raise ValueError(f"core.burst_beats must be at most {beats} on this family")
+        if self.core.burst_beats > beats or self.core.burst_beats.bit_count() != 1:
+            raise ValueError(f"core.burst_beats must be a power of two, up to {beats} on this family")
 
     @property
     def limits(self) -> dict[str, int]:
@@ -66,7 +66,7 @@ def shipped() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.toml"))
 
 
-def load_board(board: str | os.PathLike[str]) -> Board:
+def load_board(board: str | os.PathLike[str], design: str = "core") -> Board:
     """A shipped board by its name, or any other by the path of its description."""
     if sys.version_info >= (3, 11):
         import tomllib
@@ -81,11 +81,21 @@ def load_board(board: str | os.PathLike[str]) -> Board:
         check_version(table.pop("version", None), VERSION)
         if "name" in table:
             raise ValueError("'name' is unknown; a board is named after its file")
-        return from_table(Board, {"name": path.stem, **table})
+        loaded = from_table(Board, {"name": path.stem, **table})
+        return _narrowed(loaded) if design == "finn" else loaded
     except UnicodeDecodeError as error:
         raise UnhazeError(f"cannot load {path}: it is not UTF-8 text; save it as that") from error
     except ValueError as error:
         raise UnhazeError(f"cannot load {path}: {error}") from error
+
+
+def _narrowed(board: Board) -> Board:
+    """With about half the array and half the scratchpad, which leaves room for FINN's layers."""
+    core = board.core
+    pixels = max(2, (core.pixels + 2) // 4 * 2)
+    banks = max(1 << (pixels + 1).bit_length(), 2 * core.epilogue_pixels)
+    core = replace(core, pixels=pixels, banks=banks, scratchpad_words=core.scratchpad_words // 2)
+    return replace(board, core=core)
 
 
 def check_design(design: str) -> None:

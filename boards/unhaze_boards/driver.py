@@ -154,9 +154,12 @@ class Driver:
         if self._owner is not owner:
             raise UnhazeError("this stream has ended, since the device was put to other work; start another")
 
+    def _allocate_input(self, loaded: Loaded) -> Buffer:
+        return self.device.allocate(loaded.input.bytes, writable=False)
+
     def _filled(self, loaded: Loaded, index: int, frame: np.ndarray) -> Slot:
         if index == len(loaded.slots):
-            source = self.device.allocate(loaded.input.bytes, writable=False)
+            source = self._allocate_input(loaded)
             try:
                 loaded.slots.append(Slot(source, self.device.allocate(loaded.output.bytes, writable=True)))
             except BaseException:

@@ -11,6 +11,7 @@ from unhaze.errors import UnhazeError
 from unhaze.graph import Graph, Size
 from unhaze.program import Program
 
+from . import finn
 from .backend import DriverBackend
 from .bundle import Bundle
 from .driver import Driver
@@ -38,6 +39,14 @@ class PynqBackend(DriverBackend):
         self._release = weakref.finalize(self, _release, bundle.folder)
 
     def program_for(self, size: Size) -> Program:
+        if self.bundle.design == "finn":
+            if program := self.bundle.program(self.graph, size):
+                return finn.shared(program)
+            built = self.bundle.programs[0]
+            raise UnhazeError(
+                f"this bitstream's FINN layers are fixed to {built.model} at {built.width}×{built.height}; "
+                f"for this model at {size[1]}×{size[0]}, build another with MODEL and SIZE"
+            )
         if not self.options.program and (program := self.bundle.program(self.graph, size)):
             return program
         return super().program_for(size)
@@ -50,8 +59,8 @@ def _tested_driver(bundle: Bundle) -> Driver:
     device = PynqDevice(bundle)
     driver = None
     try:
-        driver = Driver(device, bundle.board)
-        self_test(driver)
+        driver = (finn.FinnDriver if bundle.design == "finn" else Driver)(device, bundle.board)
+        self_test(driver, pixel_pipeline=bundle.design == "core")
     except BaseException:
         (driver or device).close()
         raise

@@ -44,13 +44,15 @@ def network() -> Graph:
     return Graph(pixels.Correct(name="corrected", source=frame, coefficients=coefficients))
 
 
-def self_test(driver: Driver) -> None:
+def self_test(driver: Driver, pixel_pipeline: bool = True) -> None:
     """Runs two different frames, so that a stale cache cannot pass."""
     graph = network()
+    if not pixel_pipeline:
+        graph = pixels.inner(graph) or graph
     width = max(2 * pixels.MIN_SIDE, 2 * pixels.MIN_BLOCK * driver.target.core.pixels)
     size = pixels.MIN_SIDE, width
     driver.load(compiler.compile_graph(graph, size, driver.target))
-    for frame in np.random.RandomState(1).randint(0, 256, (2, *size, 3)).astype(np.uint8):
+    for frame in np.random.RandomState(1).randint(0, 256, (2, *size, graph.input.channels)).astype(np.uint8):
         expected = golden.evaluate(graph, frame.transpose(2, 0, 1))[graph.output].transpose(1, 2, 0)
         if wrong := np.count_nonzero(driver.run(frame).picture != expected):
             raise UnhazeError(

@@ -25,7 +25,7 @@ METHODS = {"zynq": "Yosys's xc7 flow", "zynq-ultrascale": "Yosys's xcup flow, wi
 
 # No two cells are assumed to share a LUT, and an inverter is assumed to need one.
 _COSTS: dict[str, dict[str, float]] = {
-    "logic_lut": dict.fromkeys(("INV", "LUT1", "LUT2", "LUT3", "LUT4", "LUT5", "LUT6"), 1),
+    "logic_lut": dict.fromkeys(("INV", "LUT1", "LUT2", "LUT3", "LUT4", "LUT5", "LUT6", "LUT6_2"), 1),
     "memory_lut": {
         **dict.fromkeys(("RAM32X1S", "RAM64X1S"), 1),
         **dict.fromkeys(("RAM128X1S", "RAM32X1D", "RAM64X1D"), 2),
@@ -62,7 +62,7 @@ class Synthesis:
 def synthesise(sources: list[Path], top: str, family: str) -> Synthesis:
     """Takes minutes, once for each content. Modules are mapped one by one, which errs on the large side."""
     script = [
-        *(f"read_verilog {source.name}" for source in sources),
+        *_reading(sources),
         *(f"{step} -top {top}" for step in FLOWS[family]),
         "flatten",
         "opt_clean -purge",
@@ -81,6 +81,18 @@ def synthesise(sources: list[Path], top: str, family: str) -> Synthesis:
     folder = tools.cached_build("synthesis", [*script, *texts], build)
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
     return Synthesis(folder, cells, int((folder / "cascaded.txt").read_text().split()[0]))
+
+
+def _reading(sources: list[Path]) -> list[str]:
+    """slang reads SystemVerilog, with all that comes before it. Its last file is named after its top."""
+    names = [source.name for source in sources if source.suffix != ".dat"]
+    count = max((at + 1 for at, name in enumerate(names) if name.endswith(".sv")), default=0)
+    script = [f"read_verilog {name}" for name in names[count:]]
+    if not count:
+        return script
+    slang = f"read_slang --ignore-assertions --allow-use-before-declare --top {Path(names[count - 1]).stem}"
+    primitives = "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v"
+    return [primitives, " ".join([slang, *names[:count]]), *script]
 
 
 def run_yosys(script: list[str], folder: Path) -> None:

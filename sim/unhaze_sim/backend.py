@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import tee
+from pathlib import Path
 
 import numpy as np
 
@@ -23,19 +24,22 @@ class RtlBackend(DriverBackend):
     """Every picture comes from the RTL. One that differs from the golden model's is an error."""
 
     def __init__(self, graph: Graph, options: Options) -> None:
-        super().__init__(graph, options, load_board(options.board))
+        super().__init__(graph, options, load_board(options.board, options.design))
         self._golden = CpuBackend(graph, options)
+        self.connect()
+
+    def connect(self) -> None:
         self.device = self.open_device()
         self.driver = Driver(self.device, self.target)
         self.device.on_progress = self._report
 
-    def open_device(self) -> SimulatedBoard:
+    def open_device(self, design: Path | None = None) -> SimulatedBoard:
         if waveform := self.options.waveform:
             if waveform.suffix.lower() != ".vcd":
                 raise UnhazeError(f"cannot write {waveform}: a waveform's name ends with .vcd")
             waveform.parent.mkdir(parents=True, exist_ok=True)
             waveform.touch()  # Verilator would fail in silence
-        return SimulatedBoard(self.target, waveform=waveform)
+        return SimulatedBoard(self.target, waveform=waveform, design=design)
 
     def execute(self, frame: np.ndarray, strength: float) -> Result:
         return self._checked(frame, super().execute(frame, strength), self._golden.execute(frame, strength))

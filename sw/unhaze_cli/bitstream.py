@@ -29,31 +29,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_board(parser)
     options.add_design(parser)
+    options.add_fixed(parser)
 
 
 def main(arguments: argparse.Namespace) -> None:
     from unhaze import pictures
-    from unhaze_boards import bundle, load_board, notebook
+    from unhaze_boards import bundle, hdl, load_board, notebook
     from unhaze_boards.vivado import build, project
 
     from .scene import hazy_scene
 
-    board = load_board(arguments.board)
+    board, fixed = load_board(arguments.board, arguments.design), options.fixed(arguments)
     output = arguments.output or Path("build", board.name)
     sources, folder = output / "project", output / "bundle"
-    project.write_project(board, arguments.design, sources)
+    project.write_project(board, arguments.design, sources, fixed)
     build.find_vivado(sources)
 
     # Whatever else can fail comes before the hours in Vivado.
-    say("Compiling and simulating the shipped models")
-    programs = list(_programs(arguments.board, arguments.design))
+    if arguments.design == "finn":
+        programs = [bundle.Compiled(Path(fixed.model).stem, hdl.finn_program(board, fixed))]
+    else:
+        say("Compiling and simulating the shipped models")
+        programs = list(_programs(arguments.board, arguments.design))
     photo = pictures.Picture(hazy_scene(CAMERAS[0])[0])
     attempts = build.build(sources, board.clock_mhz, say)
 
     met = replace(board, clock_mhz=attempts[-1].clock_mhz)
     facts = {"requested_mhz": board.clock_mhz, "attempts": [attempt._asdict() for attempt in attempts]}
     bundle.write_bundle(folder, met, arguments.design, sources, programs, **facts)
-    notebook.copy_into(folder, photo)
+    if arguments.design == "core":  # the notebooks change model and size
+        notebook.copy_into(folder, photo)
     print(f"{folder}: {board.name} at {met.clock_mhz:g} MHz, with timing met")
 
 

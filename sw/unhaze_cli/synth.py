@@ -12,6 +12,7 @@ _NAMES = {"lut": "LUT", "ff": "flip-flop", "bram36": "BRAM36", "uram": "URAM", "
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_board(parser)
     options.add_design(parser)
+    options.add_fixed(parser)
     options.add_json(parser)
 
 
@@ -20,8 +21,8 @@ def main(arguments: argparse.Namespace) -> int:
     from unhaze_hw import synthesis
     from unhaze_hw.top import NAME
 
-    board = load_board(arguments.board)
-    sources = hdl.sources(board, arguments.design)
+    board = load_board(arguments.board, arguments.design)
+    sources = hdl.sources(board, arguments.design, options.fixed(arguments))
     print(f"Synthesising for {board.name}, which takes minutes the first time", file=sys.stderr)
     result = synthesis.synthesise(sources, NAME, board.fpga.family)
     used, limits, method = result.resources, board.limits, synthesis.METHODS[board.fpga.family]

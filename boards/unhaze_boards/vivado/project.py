@@ -10,9 +10,9 @@ from unhaze.files import replacing
 from unhaze.pixel_setup import port_pixels
 from unhaze.target import CoreConfig
 from unhaze_hw.bursts import OUTSTANDING
-from unhaze_hw.top import NAME, Accelerator
+from unhaze_hw.top import NAME
 
-from .. import hdl, reference
+from .. import finn, hdl, reference
 from ..board import Board
 from ..bundle import CORE_ADDRESSES, REFERENCE_MHZ, WINDOW_BYTES
 
@@ -21,31 +21,33 @@ SCRIPTS = Path(__file__).parent
 _BUS_PIN = re.compile(r"([ms]_axi(?:\d*|s_video))_([a-z]+)")
 
 
-def export(board: Board, design: str, folder: Path) -> list[Path]:
+def export(board: Board, design: str, folder: Path, fixed: finn.Fixed = finn.DEFAULT) -> list[Path]:
     """For a block design of the user's own."""
-    sources = {source.name: source.read_text(encoding="utf-8") for source in hdl.sources(board, design)}
+    sources = {path.name: path.read_text(encoding="utf-8") for path in hdl.sources(board, design, fixed)}
     return _write(
         folder,
         {
             **sources,
             f"{NAME}.h": reference.c_header(board.core),
             "registers.md": reference.registers_page(),
-            "settings.tcl": settings(board, list(sources)),
+            "settings.tcl": settings(board, sources),
             "package_ip.tcl": (SCRIPTS / "package_ip.tcl").read_text(),
         },
     )
 
 
-def write_project(board: Board, design: str, folder: Path) -> None:
+def write_project(board: Board, design: str, folder: Path, fixed: finn.Fixed = finn.DEFAULT) -> None:
     """All that `build.tcl` needs, so that the folder can be taken to a machine with Vivado."""
-    export(board, design, folder)
+    export(board, design, folder, fixed)
     names = ("build.tcl", "block_design.tcl", f"{board.fpga.family}.tcl", "constraints.xdc")
     _write(folder, {name: (SCRIPTS / name).read_text() for name in names})
 
 
-def settings(board: Board, sources: list[str]) -> str:
+def settings(board: Board, sources: dict[str, str]) -> str:
+    header = re.findall(rf"^module {NAME}\((.*?)\);", "\n".join(sources.values()), re.MULTILINE | re.DOTALL)
+    pins = sorted(re.findall(r"\w+", header[0]))
     values = {
-        "sources": sources,
+        "sources": list(sources),
         "part": board.fpga.part,
         "family": board.fpga.family,
         "board_files": board.fpga.board_files,
@@ -62,7 +64,7 @@ def settings(board: Board, sources: list[str]) -> str:
     lines = ["# Generated from the board description."]
     lines += [f"set {name} {tcl_word(value)}" for name, value in values.items()]
     lines += ["", "# Name, kind, mode, pins by their AMD names, and parameters.", "set interfaces {}"]
-    lines += [f"lappend interfaces {tcl_word(interface)}" for interface in _interfaces(board.core)]
+    lines += [f"lappend interfaces {tcl_word(interface)}" for interface in _interfaces(pins, board.core)]
     return "\n".join(lines) + "\n"
 
 
@@ -80,8 +82,7 @@ def tcl_word(value: object) -> str:
     )
 
 
-def _interfaces(config: CoreConfig) -> Iterator[tuple[str, str, str, dict[str, str], dict[str, object]]]:
-    pins = list(Accelerator(config).signature.members)
+def _interfaces(pins: list[str], config: CoreConfig) -> Iterator[tuple[object, ...]]:
     buses: dict[str, dict[str, str]] = {}
     for match in filter(None, map(_BUS_PIN.fullmatch, pins)):
         buses.setdefault(match[1], {})[match[2].upper()] = match[0]
