@@ -175,10 +175,10 @@ def photographed(random: Generator, scene: Scene) -> Scene:
     """Adds a camera's faults to some of the hazy pictures: sensor noise and JPEG."""
     hazy = scene.hazy
     height, width = hazy.shape[:2]
-    if random.random() < 0.15:
+    if random.random() < 0.3:
         top, left = random.integers(_NOISE_SIDE, size=2)
         noise = _noise((height, width))[top : top + height, left : left + width]
-        hazy = cv2.addWeighted(hazy, 1, noise, random.uniform(0.3, 2) / 16, 0, dtype=cv2.CV_8U)
+        hazy = cv2.addWeighted(hazy, 1, noise, random.uniform(0.3, 5) / 16, 0, dtype=cv2.CV_8U)
     if random.random() < 0.15:
         _, coded = cv2.imencode(".jpg", hazy, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(75, 98))])
         hazy = np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR))
