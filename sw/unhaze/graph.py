@@ -103,7 +103,7 @@ class Term:
     """One convolution with zero padding. Weights are integers of any width."""
 
     source: Node
-    weight: np.ndarray  # outputs × inputs × kernel; inputs is 1 if depthwise
+    weight: np.ndarray  # outputs × inputs × kernel; if depthwise, channels × 1 × kernel
     window: Window = Window()
     depthwise: bool = False
 

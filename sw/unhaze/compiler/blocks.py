@@ -28,13 +28,14 @@ class Read(NamedTuple):
 Blocks = tuple[list[tuple[int, int, int, int, Inputs]], np.ndarray]
 
 
-def term_blocks(
-    term: Term, weight: np.ndarray, broadcast: bool
-) -> Iterator[tuple[int, int, Read, np.ndarray]]:
-    """Each block that is not all zero: its group of outputs, digit level, read, and inputs × outputs."""
+def term_blocks(term: Term, phase: slice, broadcast: bool) -> Iterator[tuple[int, int, Read, np.ndarray]]:
+    """Each block that is not all zero: its group of outputs, digit level, read, and inputs × outputs.
+
+    `phase` picks the outputs of one phase of a pixel shuffle.
+    """
     source = term.source
     halves = ((256, False), (1, True)) if source.wide else ((1, source.low >= 0),)
-    for places, blocks in _cut(term, weight):
+    for places, blocks in _cut(term, phase):
         for half, (scale, is_unsigned) in enumerate(halves):
             for index, level, digit in _digits(blocks * scale):
                 outputs, group, dy, dx, inputs = places[index]
@@ -53,17 +54,16 @@ def grouped(values: np.ndarray, axis: int = 0, size: int = LANES) -> np.ndarray:
     return np.pad(values.astype(np.int64), widths).reshape(shape)
 
 
-def _cut(term: Term, weight: np.ndarray) -> Iterator[Blocks]:
+def _cut(term: Term, phase: slice) -> Iterator[Blocks]:
     """Takes three neighbouring pixels in a step wherever that needs fewer steps than one does."""
-    window, channels = term.window, term.source.channels
+    window, channels, weight = term.window, term.source.channels, term.weight[phase].astype(np.int64)
     strides = ceil_div(window.span(1), NEIGHBOURS) if window.stride[1] == 1 else window.kernel[1]
     if term.depthwise and len(weight) == channels and strides < window.kernel[1]:
         yield _depthwise(weight, window)
         return
     if term.depthwise:
-        outputs = np.arange(len(weight))
         dense = np.zeros((len(weight), channels, *weight.shape[2:]), np.int64)
-        dense[outputs, outputs * channels // len(weight)] = weight[:, 0]
+        dense[np.arange(len(weight)), np.arange(channels)[phase]] = weight[:, 0]
         weight = dense
     whole, rest = divmod(channels, LANES)
     if 0 < rest <= 2 * NARROW and ceil_div(rest, NARROW) * strides < window.kernel[1]:

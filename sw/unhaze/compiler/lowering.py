@@ -1,5 +1,6 @@
 """From the integer graph to a list of things that the core does to whole tensors."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -28,6 +29,7 @@ from ..target import CoreConfig
 from ..tensor_layout import TensorLayout
 from .operations import Convolution, Operation, Reduction, Tensor
 from .passes import linear_passes, max_pool_passes
+from .rewrites import in_two_parts, without_left_shifts
 
 MAX_REACH = 63  # half of what a step can say, which leaves room for a second row
 MAX_SHIFT = 31
@@ -50,9 +52,6 @@ class Lowering:
         self.input, self.output = self.tensors[graph.input], self.tensors[graph.output]
         if not any(operation.output is self.output for operation in self.operations):
             self.output = self._copy(graph.output).output
-        for operation in self.operations:
-            if isinstance(operation, Convolution):
-                _check_steps(operation)
 
     def _lower(self, node: Node) -> Tensor:
         tensor = Tensor(node.name, TensorLayout.of(node, self.sizes[node]))
@@ -68,6 +67,8 @@ class Lowering:
             case Linear():
                 self._linear(node, tensor)
             case MaxPool():
+                if 2 * math.prod(node.window.kernel) >= self.core.weight_rows:
+                    raise UnsupportedError(node.name, "its window is too large", "use two smaller pools")
                 operation = self._convolution(node, tensor, [(node.source, False, node.window)])
                 operation.passes, operation.gate = list(max_pool_passes(node)), node.source
             case GlobalPool():
@@ -84,7 +85,7 @@ class Lowering:
         return tensor
 
     def _linear(self, node: Linear, output: Tensor) -> Convolution:
-        node = _without_left_shifts(node)
+        node = without_left_shifts(node)
         node.check()
         if node.shift.max() + node.leak > MAX_SHIFT:
             raise UnsupportedError(
@@ -101,6 +102,16 @@ class Lowering:
         reads = [(source, part in broadcast, window) for part, source, window in parts]
         operation = self._convolution(node, output, reads, node.shuffle)
         operation.passes = list(linear_passes(node, broadcast, operation.stride[0], operation.plane_cycles))
+        if max(len(one.steps) for one in operation.passes) >= self.core.weight_rows:
+            self.operations.remove(operation)
+            *carried, rest = in_two_parts(node, self.sizes, self.core.weight_rows - 1)
+            for digit in carried:
+                self.sizes[digit] = digit.size(self.sizes)
+                self.tensors[digit] = self._lower(digit)
+            operation = self._linear(rest, output)
+            for digit in carried:  # they are no nodes of the graph
+                del self.tensors[digit]
+            return operation
         operation.gate = node.gate
         operation.macs = node.macs * output.layout.height * output.layout.width // node.shuffle**2
         return operation
@@ -171,23 +182,3 @@ class Lowering:
             raise UnsupportedError(reduction.output.name, "it pools too many channels", "use fewer")
         meets = (n for n, one in enumerate(self.operations) if reduction.source in (one.output, *one.reads))
         self.operations.insert(next(meets, len(self.operations)) + 1, reduction)
-
-
-def _without_left_shifts(node: Linear) -> Linear:
-    """The epilogue shifts only to the right, so a shift to the left goes into the weights."""
-    if node.shift.min() >= 0:
-        return node
-    left = np.maximum(-node.shift.astype(np.int64), 0)
-    terms = tuple(
-        replace(term, weight=term.weight.astype(np.int64) << left[:, None, None, None]) for term in node.terms
-    )
-    return replace(node, terms=terms, bias=node.bias.astype(np.int64) << left, shift=node.shift + left)
-
-
-def _check_steps(operation: Convolution) -> None:
-    steps, limit = max(len(one.steps) for one in operation.passes), operation.core.weight_rows - 1
-    if steps > limit:
-        problem = f"it needs {steps} steps for each output, and the core holds {limit}"
-        raise UnsupportedError(
-            operation.output.name, problem, "use fewer input channels, kernel taps or weight bits"
-        )

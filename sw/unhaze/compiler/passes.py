@@ -103,11 +103,10 @@ def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node]) -> list[H
         {} for _ in range(ceil_div(node.channels, LANES))
     ]
     for number, term in enumerate(node.terms):
-        weight = term.weight[outputs].astype(np.int64)
-        for group, level, read, block in term_blocks(term, weight, term in broadcast):
+        for group, level, read, block in term_blocks(term, outputs, term in broadcast):
             blocks[group][level, number, read] = block
         if term.source.low >= 0 or term.source.wide:  # the array reads unsigned bytes less 128
-            bias += 128 * weight.sum(axis=(1, 2, 3))
+            bias += 128 * term.weight[outputs].sum(axis=(1, 2, 3), dtype=np.int64)
     scaling = grouped(np.stack([bias, shift, shift + node.leak]), 1)
 
     def gate(group: int) -> Read | None:

@@ -8,11 +8,11 @@ import pytest
 from unhaze.compiler import compile_graph
 from unhaze.compiler.planner import plan
 from unhaze.compiler.schedule import Schedule
-from unhaze.graph import Linear
+from unhaze.graph import Graph, Linear, Term, Window
 from unhaze_hw import verilog
+from unhaze_hw.core import window
 from unhaze_hw.core.array import MultiplierArray
 from unhaze_hw.core.requantiser import Requantiser
-from unhaze_hw.core.window import Window
 from unhaze_hw.top import NAME, Accelerator
 from unhaze_sim.random_graphs import RandomGraph
 
@@ -50,6 +50,22 @@ def test_random_graphs_in_tiny_tiles(z2, open_driver, mismatches, monkeypatch):
     assert sum(cut) >= 10
 
 
+def test_a_depthwise_layer_with_a_shuffle(z2, open_driver, mismatches):
+    case = RandomGraph(1, size=(6, 11), layers=0)
+    source = case.linear([case.term(case.graph.output, 12, Window())], wide=False)
+    padded = Window((3, 3), before=(1, 1), after=(1, 1))
+    case.graph = Graph(case.linear([case.term(source, 12, padded, depthwise=True)], shuffle=2))
+    assert mismatches(open_driver(z2), case) == 0
+
+
+def test_a_sum_longer_than_the_weight_memory(z2, open_driver, mismatches):
+    case = RandomGraph(0, size=(5, 7), layers=0)
+    source = case.linear([case.term(case.graph.output, 200, Window())], limits=(0, 255))
+    weight = case.random.integers(-128, 128, (11, 200, 5, 5))
+    case.graph = Graph(case.linear([Term(source, weight, Window((5, 5), before=(2, 2), after=(2, 2)))]))
+    assert mismatches(open_driver(z2), case) == 0
+
+
 def test_random_graphs_are_lively():
     """Flat or saturated layers would hide a wrong core."""
     layers = [
@@ -75,7 +91,7 @@ def test_predicted_cycles(z2, open_driver):
 FAULTS = {
     "ties round up": (Requantiser, "elaborate", "kept[0] & (rest | kept[1])", "kept[0]"),
     "unsigned padding is not offset": (
-        Window,
+        window.Window,
         "elaborate",
         "step.is_unsigned | takes_operand",
         "takes_operand",

@@ -1,4 +1,6 @@
-"""Networks as users write them: Brevitas, qonnx's executor and the golden model must agree."""
+"""Networks as users write them: Brevitas, qonnx's executor, the golden model and the RTL must agree."""
+
+from contextlib import closing
 
 import numpy as np
 import onnx
@@ -15,12 +17,14 @@ from torch.nn import functional as F
 
 from unhaze import golden
 from unhaze import quantisers as uq
+from unhaze.backend import Options
 from unhaze.errors import UnhazeError, UnsupportedError
 from unhaze.graph import Linear
 from unhaze.nets import exact, fixed_point
 from unhaze.qonnx_io import chain, importer
 from unhaze.qonnx_io.export import export, run_network
 from unhaze.qonnx_io.importer import import_graph
+from unhaze_sim.backend import RtlBackend
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -95,6 +99,10 @@ def check(network):
     result = golden.run(comparison.graph, picture(OTHER_SIZE))
     np.testing.assert_array_equal(result, run_network(network, picture(OTHER_SIZE)))
     assert len(np.unique(result)) > 12
+    with closing(RtlBackend(comparison.graph, Options())) as rtl:
+        np.testing.assert_array_equal(
+            rtl.run(picture(OTHER_SIZE).transpose(1, 2, 0)).picture, result.transpose(1, 2, 0)
+        )
     return comparison.graph
 
 
