@@ -14,6 +14,14 @@ from .synthesis import NETLIST, Synthesis, run_yosys
 
 _LOGIC = re.compile(r"INV|LUT\d|MUXF\d|CARRY\d")
 _CLOCK_PINS = ("C", "CLK", "WCLK")
+# Yosys has delays only for the dual-port twin of this LUT RAM.
+_DUAL_PORT = """
+module RAM128X1S #(parameter INIT = 0, IS_WCLK_INVERTED = 0)
+  (output O, input A0, A1, A2, A3, A4, A5, A6, D, WCLK, WE);
+  wire [6:0] A = {A6, A5, A4, A3, A2, A1, A0};
+  RAM128X1D _TECHMAP_REPLACE_ (.SPO(O), .DPO(), .A(A), .DPRA(A), .D(D), .WCLK(WCLK), .WE(WE));
+endmodule
+"""
 
 
 class Timing(NamedTuple):
@@ -28,11 +36,17 @@ def analyse(synthesis: Synthesis, fast_clock: str = "aclk2x") -> Timing:
         f"read_rtlil ../{synthesis.folder.name}/{NETLIST}",
         "setattr -unset src",
         "write_json netlist.json.gz",
+        "techmap -map dual_port.v",
         "delete =A:blackbox",  # some have lost their delays, and paths through LUT RAM would go unseen
         "read_verilog -lib -specify +/xilinx/cells_sim.v",
         "tee -o paths.txt sta",
     ]
-    folder = tools.cached_build("timing", script, lambda folder: run_yosys(script, folder))
+
+    def run(folder: Path) -> None:
+        (folder / "dual_port.v").write_text(_DUAL_PORT)
+        run_yosys(script, folder)
+
+    folder = tools.cached_build("timing", [*script, _DUAL_PORT], run)
     report = (folder / "paths.txt").read_text()
     if untimed := re.findall(r"Module '(.*)' has no timing arcs", report):
         raise UnhazeError(f"Yosys knows no delays for {', '.join(sorted(set(untimed)))}")
