@@ -128,8 +128,8 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
     exponents = {name: torch.as_tensor(exponent).to("cpu", torch.int8) for name, exponent in found.items()}
     for key, step in weight_steps(network, exponents).items():
         name = key.removesuffix(".weight")
-        sums: Any = network.get_submodule(name.rpartition(".")[0])
-        sums.bias.sub_(_round_weight(network.get_submodule(name), step, torch.stack(means[name]).mean(0)))
+        parts: Any = network.get_submodule(name.rpartition(".")[0])
+        parts.bias.sub_(_round_weight(network.get_submodule(name), step, torch.stack(means[name]).mean(0)))
     constrain(network, exponents)
     return exponents
 
