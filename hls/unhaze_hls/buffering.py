@@ -23,13 +23,14 @@ from .library import kind, operator
 from finn.transformation.fpgadataflow.insert_fifo import InsertFIFO
 from qonnx.core.modelwrapper import ModelWrapper
 
-from .folding import PADDING, WINDOW, pixels
+from unhaze.isa import round_up
+
+from .folding import BLOCK_RAM_DEPTH, PADDING, WINDOW, pixels
 
 FRAMES = 2  # the second meets what the first leaves behind
 SPARE_PIXELS = 2  # one on its way in, and one on its way out
 LATENCY = {"MVAU": 16, "Thresholding": 20}  # at most; four cycles cover any other layer
 CONVERTER, UPSAMPLE = "StreamingDataWidthConverter", "UpsampleNearestNeighbour"
-LATE = (PADDING, CONVERTER, UPSAMPLE, "StreamingConcat")
 ULTRA_RAM_WORDS, ULTRA_RAM_BITS = 4096, 72
 
 
@@ -91,6 +92,15 @@ def _steps(model: ModelWrapper, node: Any) -> _Steps:
     return _Steps(cycles, takes, gives, LATENCY.get(kind(node), 4), np.zeros(len(cycles), np.int64))
 
 
+def _runs_late(node: Any) -> bool:
+    """A converter that only fills a RAM's word runs early, so that pixels wait in whole words."""
+    if kind(node) == CONVERTER:
+        return (
+            not operator(node).get_instream_width() < operator(node).get_outstream_width() <= ULTRA_RAM_BITS
+        )
+    return kind(node) in (PADDING, UPSAMPLE, "StreamingConcat")
+
+
 def schedule(model: ModelWrapper) -> Schedule:
     layers = [(node, _steps(model, node)) for node in model.graph.node]
     makers = {stream: steps for node, steps in layers for stream in node.output}
@@ -108,7 +118,7 @@ def schedule(model: ModelWrapper) -> Schedule:
     cycles = int(makers[last].given[makers[last].gives.sum() // FRAMES - 1])
 
     for node, steps in reversed(layers):
-        if kind(node) in LATE and (reader := readers.get(node.output[0])) is not None:
+        if _runs_late(node) and (reader := readers.get(node.output[0])) is not None:
             ends = steps.cycles.cumsum()
             slack = np.full(len(ends), np.iinfo(np.int64).max)
             slack[steps.gives] = reader.starts[reader.takes] - steps.latency - ends[steps.gives]
@@ -124,7 +134,7 @@ def schedule(model: ModelWrapper) -> Schedule:
 
 
 def with_fifos(model: ModelWrapper, ultra_ram: bool) -> ModelWrapper:
-    """Also records the schedule's cycles, as the property `frame_cycles`."""
+    """Also picks the kind of RAM for FIFOs and windows, and records the property `frame_cycles`."""
     planned = schedule(model)
     for node in model.graph.node:
         layer = operator(node)
@@ -135,13 +145,19 @@ def with_fifos(model: ModelWrapper, ultra_ram: bool) -> ModelWrapper:
         )
         layer.set_nodeattr("inFIFODepths", [0] * len(node.input))
     model = model.transform(InsertFIFO(), make_deepcopy=False)
-    for node in model.get_nodes_by_op_type("StreamingFIFO"):
-        fifo = operator(node)
-        depth, bits = fifo.get_nodeattr("depth"), fifo.get_instream_width()
-        fills_ultra_ram = 2 * depth * min(bits, ULTRA_RAM_BITS) > ULTRA_RAM_WORDS * ULTRA_RAM_BITS
-        if depth > 256:
-            fifo.set_nodeattr(
-                "ram_style", "ultra" if ultra_ram and fills_ultra_ram and bits > 48 else "block"
+    for node in model.graph.node:
+        layer = operator(node)
+        if kind(node) == "StreamingFIFO" and (depth := layer.get_nodeattr("depth")) > BLOCK_RAM_DEPTH:
+            layer.set_nodeattr("ram_style", _ram(depth, layer.get_instream_width(), ultra_ram))
+        elif kind(node) == WINDOW and not layer.get_nodeattr("parallel_window"):
+            layer.set_nodeattr(
+                "ram_style", _ram(layer.get_buffer_depth(), layer.get_instream_width(), ultra_ram)
             )
     model.set_metadata_prop("frame_cycles", str(planned.cycles))
     return model
+
+
+def _ram(depth: int, bits: int, ultra_ram: bool) -> str:
+    """UltraRAM for what fills a quarter of it."""
+    room = round_up(depth, ULTRA_RAM_WORDS) * round_up(bits, ULTRA_RAM_BITS)
+    return "ultra" if ultra_ram and 4 * depth * bits >= room else "block"

@@ -63,7 +63,7 @@ def write_front(front: Graph, goal: Goal, folder: Path) -> Front:
     (folder / VIVADO_FLOW).write_text(json.dumps(configuration, indent=2) + "\n")
 
     top = stitched.Stitched(model)
-    files = sources.generate(model, goal.part, goal.clock_mhz) | {f"{FRONT}.sv": verilog.convert(top, FRONT)}
+    files = sources.generate(model, goal.part, goal.clock_mhz) | {f"{FRONT}.v": verilog.convert(top, FRONT)}
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     fifos = {node.name: operator(node) for node in model.graph.node if kind(node) == "StreamingFIFO"}

@@ -18,7 +18,7 @@ from .library import kind, operator
 
 WINDOW, PADDING = "ConvolutionInputGenerator", "FMPadding"
 DSP_LUTS = 50  # about what FINN builds around each
-BLOCK_RAM_DEPTH = 256  # smaller tables of weights or thresholds go into LUTs
+BLOCK_RAM_DEPTH = 256  # shallower memories go into LUTs
 
 _SLOWER = "ask for fewer frames a second"
 
@@ -47,7 +47,7 @@ def fold(model: ModelWrapper, cycles: int, dsps: int) -> None:
                 pace = operator(model.find_producer(node.input[0])).get_exp_cycles() // pixels(shapes[1])
                 layer.set_nodeattr("PE", next(n for n in _divisors(channels) if channels // n <= pace))
                 if kind(node) == "Thresholding":
-                    layer.set_nodeattr("depth_trigger_bram", BLOCK_RAM_DEPTH)
+                    layer.set_nodeattr("depth_trigger_bram", 2 * BLOCK_RAM_DEPTH)
             case "Pool":
                 taps = shapes[0][-1] // channels
                 lanes = _lanes(node, channels, 2 * taps * channels, budget)  # a window is read in, then out

@@ -30,12 +30,14 @@ def restated(graph: Graph, size: Size) -> ModelWrapper:
     for node, reason in obstacles(graph).items():
         raise UnsupportedError(node.name, reason, "leave it to the core")
     frame, result = graph.input, graph.output
-    ends = (
+    inputs, outputs = (
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, *sides, node.channels))]
         for name, node, sides in (("frame", frame, size), ("map", result, graph.sizes(size)[result]))
     )
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(QONNX, 1)]
-    proto = helper.make_model(helper.make_graph([], "front", *ends), opset_imports=opsets, ir_version=8)
+    proto = helper.make_model(
+        helper.make_graph([], "front", inputs, outputs), opset_imports=opsets, ir_version=8
+    )
     model = ModelWrapper(proto)
     model.set_tensor_datatype("frame", DataType["INT8" if frame.low < 0 else "UINT8"])
     model.set_tensor_layout("frame", data_layout.NHWC)

@@ -46,7 +46,7 @@ def _mended(path: Path) -> str:
 
 
 def generate(model: Any, part: str, clock_mhz: float) -> dict[str, str]:
-    """Files by name, in an order that compiles. The HDL names its `.dat` files with no folder."""
+    """Files by name: packages first, other SystemVerilog last. `.dat` files are read with no folder."""
     library, texts = Path(get_settings().finn_rtllib), {}
     for node in model.graph.node:
         if not node.op_type.endswith("_rtl"):
@@ -62,4 +62,5 @@ def generate(model: Any, part: str, clock_mhz: float) -> dict[str, str]:
                 name = f"{node.name}_{_WEIGHTS}" if path.name == _WEIGHTS else path.name
                 if name not in texts and name != "fifo_gauge.sv":  # that is for FINN's own FIFO sizing
                     texts[name] = _mended(path).replace('"./', '"').replace(f'"{home}/', f'"{node.name}_')
-    return dict(sorted(texts.items(), key=lambda item: not item[0].endswith("_pkg.sv")))
+    order = sorted(texts, key=lambda name: (not name.endswith("_pkg.sv"), name.endswith(".sv")))
+    return {name: texts[name] for name in order}

@@ -67,7 +67,7 @@ class Stitched(wiring.Component):
         self.model = model
         first, last = (operator(model.graph.node[end]) for end in (0, -1))
         widths = first.get_instream_width(), last.get_outstream_width()
-        members = {}
+        members: dict[str, wiring.Member] = {}
         for prefix, width, along, back in (("s_axis", widths[0], In, Out), ("m_axis", widths[1], Out, In)):
             members |= {
                 f"{prefix}_tdata": along(width),

@@ -84,15 +84,16 @@ def synthesise(sources: list[Path], top: str, family: str) -> Synthesis:
 
 
 def _reading(sources: list[Path]) -> list[str]:
-    """slang reads SystemVerilog, with all that comes before it. Its last file is named after its top."""
+    """slang reads SystemVerilog, with all that comes before it."""
     names = [source.name for source in sources if source.suffix != ".dat"]
     count = max((at + 1 for at, name in enumerate(names) if name.endswith(".sv")), default=0)
     script = [f"read_verilog {name}" for name in names[count:]]
     if not count:
         return script
-    slang = f"read_slang --ignore-assertions --allow-use-before-declare --top {Path(names[count - 1]).stem}"
+    # Primitives lose their parameters on the way, which a count of cells can do without.
+    flags = "--ignore-assertions --allow-use-before-declare -Wno-undefined-param-override"
     primitives = "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v"
-    return [primitives, " ".join([slang, *names[:count]]), *script]
+    return [primitives, " ".join(["read_slang", flags, *names[:count]]), *script]
 
 
 def run_yosys(script: list[str], folder: Path) -> None:

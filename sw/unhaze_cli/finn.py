@@ -52,7 +52,7 @@ def main(arguments: argparse.Namespace) -> None:
     print(
         f"\nUp to '{front.output.name}' at {size[1]}×{size[0]}: {built.cycles:,} cycles in any one layer, "
         f"and {built.frame_cycles:,} for a lone frame,\nor {clock / built.frame_cycles:.1f} frames a second "
-        f"at an assumed {board.clock_mhz:g} MHz. `unhaze synth --design finn` counts the true resources."
+        f"at an assumed {board.clock_mhz:g} MHz. FINN's counts are rough; see `unhaze synth`."
     )
     if left:
         print(f"\nThe other {len(left)} nodes run on the core. FINN cannot build:")

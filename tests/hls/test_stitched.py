@@ -6,7 +6,8 @@ from unhaze_hls.system import FRONT
 from unhaze_sim.benches.runner import run_bench
 
 
-def test_stitched_tem_is_exact_and_keeps_finns_pace(tem, goal, photos, tmp_path):
+def test_stitched_tem_is_exact_and_keeps_finns_pace(tem, goal, photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0")  # optimising costs more than it saves
     frames = photos((16, 40))
     maps = np.stack([golden.run(tem, frame.transpose(2, 0, 1)).transpose(1, 2, 0) for frame in frames])
     assert len(np.unique(maps)) > 50

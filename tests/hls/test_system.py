@@ -1,14 +1,19 @@
 """The `finn` design through its back end and driver, with a small network and the smallest core."""
 
+import json
+import re
+import shutil
+
 import numpy as np
 import pytest
 
-from unhaze import golden
+from unhaze import golden, graph_file
 from unhaze.backend import Options, open_backend
 from unhaze.errors import UnhazeError
 from unhaze.graph import Equalise, Graph, Linear, Term
 from unhaze_boards import bundle, finn, pynq_backend
 from unhaze_boards.self_test import self_test
+from unhaze_cli.main import main
 
 SIZE = (28, 20)
 
@@ -98,3 +103,34 @@ def test_a_bundle_runs_its_own_size_and_refuses_others(backend, network, photos,
     with pytest.raises(UnhazeError, match="fixed to small at 20×28; for this model at 20×24"):
         on_board.run(frame[:24])
     on_board.close()
+
+
+@pytest.fixture
+def fixed(network, tmp_path):
+    graph_file.save(network, tmp_path / "small.npz")
+    return ["--model", str(tmp_path / "small.npz"), "--size", "20x28", "--board", "pynq-z2"]
+
+
+def test_the_finn_command_names_what_is_left_and_writes_the_flow(fixed, tmp_path, capsys):
+    assert main(["finn", *fixed, "--json", "-o", str(tmp_path / "out")]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["left_to_the_core"] == {"equalised": "FINN's layers here have no Equalise", "mixed": ""}
+    assert report["cycles"] < report["frame_cycles"]
+    assert {"dataflow.onnx", "finn.json", *report["files"]} <= {
+        one.name for one in (tmp_path / "out").iterdir()
+    }
+
+
+def test_the_vivado_project_holds_all_that_it_reads(fixed, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(
+        shutil,
+        "which",
+        lambda name, *_, which=shutil.which, **more: None if name == "vivado" else which(name, **more),
+    )
+    assert main(["bitstream", "--design", "finn", *fixed, "-o", str(tmp_path)]) != 0
+    assert "Vivado is missing" in capsys.readouterr().err
+    texts = {path.name: path.read_text() for path in (tmp_path / "project").iterdir()}
+    weights = re.findall(r'INIT_FILE = "(.+)"', "\n".join(texts.values()))
+    assert weights
+    for name in (*weights, "unhaze.v", "unhaze_front.v", "mvu.sv"):
+        assert name in texts and name in texts["settings.tcl"]
