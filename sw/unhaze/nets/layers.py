@@ -43,7 +43,7 @@ class _Clip(torch.autograd.Function):
 class Quantiser(nn.Module):
     """Rounds to `bits` at a step of `2^exponent`. With no exponent given, calibration picks one.
 
-    In float it does nothing, unless its range is unsigned and part of the function: then it must `clip`.
+    In float it does nothing, unless its range is part of the function: then it must `clip`, at zero too.
     """
 
     def __init__(self, bits: int = 8, signed: bool = True, exponent: int | None = None, clip: bool = False):
@@ -51,7 +51,7 @@ class Quantiser(nn.Module):
         self.bits, self.signed, self.exponent = bits, signed, exponent
         self.rounding: nn.Module = nn.Identity()
         if clip and exponent is not None:
-            self.rounding = Clip((2**bits - 1) * 2.0**exponent)
+            self.rounding = Clip((2 ** (bits - signed) - 1) * 2.0**exponent)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.rounding(x)

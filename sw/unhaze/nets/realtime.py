@@ -85,7 +85,7 @@ class Realtime(Network):
         nn.init.constant_(self.airlight.bias, 0.9)
         self.depth_codes = Quantiser(signed=False, exponent=-7, clip=True)
         self.boost_codes = Quantiser(signed=False, exponent=-5)
-        self.airlight_codes = Quantiser(12, exponent=-COEFFICIENT_BITS)
+        self.airlight_codes = Quantiser(11, exponent=-COEFFICIENT_BITS, clip=True)  # no brighter than white
         self.veil_codes = Quantiser(16, exponent=-COEFFICIENT_BITS)
         self.coefficient_codes = Quantiser(16, exponent=-COEFFICIENT_BITS)
 
