@@ -92,8 +92,9 @@ def _reading(sources: list[Path]) -> list[str]:
         return script
     # Primitives lose their parameters on the way, which a count of cells can do without.
     flags = "--ignore-assertions --allow-use-before-declare -Wno-undefined-param-override"
+    unalias = "rename -hide w:*]"  # Amaranth's names for an array's parts clash with ABC's for its bits
     primitives = "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v"
-    return [primitives, " ".join(["read_slang", flags, *names[:count]]), *script]
+    return [primitives, " ".join(["read_slang", flags, *names[:count]]), *script, unalias]
 
 
 def run_yosys(script: list[str], folder: Path) -> None:
