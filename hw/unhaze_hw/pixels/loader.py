@@ -192,9 +192,10 @@ def _smoothed(m: Module, staged: Any, low_byte: Any, follow: Any) -> Any:
     new = named(m, Cat(low_byte, staged[_NEW_HIGH]).as_signed())
     old = delayed(m, Mux(follow, new, Cat(staged[_SMOOTH_LOW], staged[_SMOOTH_HIGH]).as_signed()))
     gap = named(m, delayed(m, new) - old)
-    step = gap.shift_right(SMOOTHING_BITS), ~gap[-1] & gap[:SMOOTHING_BITS].any()
-    total: Any = sum(delayed(m, part) for part in (old, *step))
-    return delayed(m, total[:16].as_signed())
+    rounds_up = ~gap[-1] & gap[:SMOOTHING_BITS].any()
+    # One adder with a carry in. Of two, a DSP's slow pre-adder would take the second.
+    step = delayed(m, Cat(rounds_up, gap.shift_right(SMOOTHING_BITS)).as_signed())
+    return delayed(m, (Cat(1, delayed(m, old)).as_signed() + step)[1:17].as_signed())
 
 
 def _weakened(m: Module, value: Any, is_gain: Any, strength: Any) -> Any:
