@@ -18,7 +18,7 @@ _SOURCES = [
     *Path(__file__).parent.rglob("*.py"),
     *(Path(unhaze.__file__).with_stem(name) for name in _SHARED),
 ]
-# A key for what is generated. It is read on import, as the code was, so a later edit cannot mislabel a design.
+# A key for what is generated. It is read on import, like the code, so a later edit cannot mislabel a design.
 DEFINITIONS = [path.read_text(encoding="utf-8") for path in sorted(_SOURCES)]
 
 # Amaranth fills every memory. Zeros need no saying in an FPGA, and an UltraRAM refuses to be told.
