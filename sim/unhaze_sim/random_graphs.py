@@ -177,9 +177,8 @@ class RandomGraph:
         zeros = np.zeros(outputs, np.int64)
 
         # A coarse, unclipped look at the sums tells the bias and the shift that keep them in range.
-        probe = Linear(
-            **shape | {"channels": outputs, "shuffle": 1}, low=-32768, high=32767, bias=zeros, shift=zeros
-        )
+        probe = Linear(**shape, low=-32768, high=32767, bias=zeros, shift=zeros)
+        probe = replace(probe, channels=outputs, shuffle=1)
         coarse = max(probe.bound().bit_length() - 15, 0)
         sums = (
             self.evaluate(replace(probe, shift=zeros + coarse)).reshape(outputs, -1).astype(np.int64)

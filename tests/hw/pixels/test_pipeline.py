@@ -1,4 +1,3 @@
-
 import pytest
 from amaranth import Module
 from amaranth.lib import wiring
