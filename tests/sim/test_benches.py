@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from unhaze import model_store, pixels
+from unhaze.backend import padded_size
 from unhaze_boards import load_board
 from unhaze_cli.scene import hazy_scene
 from unhaze_hw import verilog
@@ -28,6 +29,7 @@ def test_accelerator(test, tmp_path):
 
 @pytest.mark.parametrize("model", model_store.shipped())
 def test_shipped_model(model, tmp_path):
-    size = (32, 32) if pixels.inner(model_store.load(model)) else (8, 16)
+    graph = model_store.load(model)
+    size = padded_size(graph, (32, 32) if pixels.inner(graph) else (8, 16))
     np.save(tmp_path / "frame.npy", hazy_scene(size)[0].transpose(2, 0, 1))
     run_accelerator(tmp_path, "model_is_exact", MODEL=model, FRAME=str(tmp_path / "frame.npy"))

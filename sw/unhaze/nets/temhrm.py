@@ -101,25 +101,36 @@ class UNet(nn.Module):
         return self.head(self.decode_full(x, *full_skips), source)
 
 
-class TemHrm(Network):
-    """`width` is the bottleneck's, where most parameters are."""
+class TwoStages(Network):
+    """What lies between a TEM and an HRM of any size."""
 
-    multiple = 4
     losses = ("transmission", *Network.losses)
     equalises = True
 
-    def __init__(self, width: Annotated[int, Meta(ge=1, le=1024)] = 198) -> None:
+    def __init__(self, tem: nn.Module, hrm: nn.Module) -> None:
         super().__init__()
         self.pixels = pixel_quantiser()
         self.equalise = Stepped(Equalise())
-        self.tem, self.hrm = UNet(3, 1, width), UNet(9, 3, width)
+        self.tem, self.hrm = tem, hrm
 
     def transmission(self, frame: Tensor) -> Tensor:
         return self.tem(self.pixels(frame))
 
-    def forward(self, frame: Tensor, equalised: Tensor | None = None) -> Tensor:
-        frame = self.pixels(frame)
+    def joined(self, frame: Tensor, equalised: Tensor | None) -> Tensor:
+        """HRM's nine inputs, from a quantised frame."""
         transmission = self.tem(frame)
         equalised = self.equalise(frame) if equalised is None else equalised
         joined = torch.cat([frame, transmission, transmission, transmission, equalised], 1)
-        return self.hrm(joined.contiguous(memory_format=torch.channels_last) if self.training else joined)
+        return joined.contiguous(memory_format=torch.channels_last) if self.training else joined
+
+
+class TemHrm(TwoStages):
+    """`width` is the bottleneck's, where most parameters are."""
+
+    multiple = 4
+
+    def __init__(self, width: Annotated[int, Meta(ge=1, le=1024)] = 198) -> None:
+        super().__init__(UNet(3, 1, width), UNet(9, 3, width))
+
+    def forward(self, frame: Tensor, equalised: Tensor | None = None) -> Tensor:
+        return self.hrm(self.joined(self.pixels(frame), equalised))

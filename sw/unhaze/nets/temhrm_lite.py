@@ -6,13 +6,12 @@ HRM runs on the core, which can pool a whole frame and multiply two tensors.
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .exact import Equalise, GlobalPool
-from .layers import Layer, Network, Quantiser, Stepped, convolutions, pixel_quantiser
-from .temhrm import GAIN, TemHrm
+from .exact import GlobalPool
+from .layers import Layer, Quantiser, Stepped, convolutions, pixel_quantiser
+from .temhrm import GAIN, TwoStages
 
 WHITE = 255 / 256
 
@@ -97,23 +96,12 @@ class Hrm(nn.Module):
         return self.result(frame - veil + self.offset(x))
 
 
-class TemHrmLite(Network):
+class TemHrmLite(TwoStages):
     multiple = 16
-    losses = TemHrm.losses
-    equalises = True
 
     def __init__(self) -> None:
-        super().__init__()
-        self.pixels = pixel_quantiser()
-        self.equalise = Stepped(Equalise())
-        self.tem, self.hrm = Tem(), Hrm()
-
-    def transmission(self, frame: Tensor) -> Tensor:
-        return self.tem(self.pixels(frame))
+        super().__init__(Tem(), Hrm())
 
     def forward(self, frame: Tensor, equalised: Tensor | None = None) -> Tensor:
         frame = self.pixels(frame)
-        transmission = self.tem(frame)
-        equalised = self.equalise(frame) if equalised is None else equalised
-        joined = torch.cat([frame, transmission, transmission, transmission, equalised], 1)
-        return self.hrm(frame, joined.contiguous(memory_format=torch.channels_last))
+        return self.hrm(frame, self.joined(frame, equalised))

@@ -96,7 +96,12 @@ FAULTS = {
         "step.is_unsigned | takes_operand",
         "takes_operand",
     ),
-    "the low lane loses its sign": (MultiplierArray, "_packed", "low[-1].replicate", "Const(0, 1).replicate"),
+    "the low lane loses its sign": (
+        MultiplierArray,
+        "_packed",
+        "low[-1].replicate",
+        "(low[-1] & 0).replicate",
+    ),
 }
 
 

@@ -11,7 +11,7 @@ from unhaze.qonnx_io import chain
 from unhaze.qonnx_io.export import run_network, to_real
 from unhaze_cli.main import main
 
-FRAME = (data.coffee()[::10, ::11][:40, :48] * 0.6 + 90).astype(np.uint8).transpose(2, 0, 1)
+FRAME = (data.coffee()[::12, ::11][:32, :48] * 0.6 + 90).astype(np.uint8).transpose(2, 0, 1)
 
 
 @pytest.mark.parametrize("name", model_store.shipped())
