@@ -43,6 +43,10 @@ class Group:
     work: dict[Convolution, Extents]
     units: tuple[int, int]  # that cover the whole frame
 
+    def own(self, tensor: Tensor) -> Extents:
+        down, across = self.extents[tensor]
+        return down.own(), across.own()
+
     @property
     def reductions(self) -> list[Reduction]:
         return [operation for operation in self.operations if isinstance(operation, Reduction)]

@@ -106,9 +106,8 @@ def _best_tiling(group: Group, target: Target) -> Tiling | None:
         run = width * layout.pixel_bytes / tiles_across
         return costs.traffic(target, height * (tiles_across * layout.planes), run, piece, tiles_across == 1)
 
-    own = {tensor: (down.own(), across.own()) for tensor, (down, across) in group.extents.items()}
     loads = [moved(tensor, group.extents[tensor]) for tensor in group.loaded if not tensor.broadcast]
-    stores = [moved(tensor, own[tensor]) for tensor in group.stored]
+    stores = [moved(tensor, group.own(tensor)) for tensor in group.stored]
     latency = costs.latency(target) * tiles
     load = sum(part.cycles for part in loads) + latency * len(group.loaded)
     store = sum(part.cycles for part in stores) + latency * len(stores)
@@ -123,7 +122,7 @@ def _best_tiling(group: Group, target: Target) -> Tiling | None:
             across = np.where(pad.wraps(one, batch), extents[1].size / one.block + tiles / height / 2, across)
             compute = compute + height * across * sum(each.block_cycles for each in (batch, *others))
     for tensor in group.leaving:
-        height, reads = area(own[tensor], block=target.core.banks)
+        height, reads = area(group.own(tensor), block=target.core.banks)
         compute = compute + height * (reads * tensor.layout.planes)
     if len(tables := {one.table for one in group.work} - {None}) > 1:
         compute = compute + len(tables) * (latency + tiles * isa.TABLE_ENTRIES * 2)

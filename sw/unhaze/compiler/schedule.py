@@ -48,7 +48,6 @@ class Schedule:
         resident = sum(b.weight_rows for one in group.work for b in one.batches) <= self.core.weight_rows
         counts = accumulate((one.slots for one in group.reductions), initial=0)
         slots = dict(zip(group.reductions, counts, strict=False))
-        own = {tensor: (down.own(), across.own()) for tensor, (down, across) in group.extents.items()}
 
         for index in product(*(range(isa.ceil_div(group.units[n], tiling.units[n])) for n in (0, 1))):
             tile = Tile(placement, (index[0], index[1]), base)
@@ -58,12 +57,12 @@ class Schedule:
                     self._transfers.load(tile, tensor, box, reader.output.name)
             for one in group.operations:
                 if isinstance(one, Reduction):
-                    if box := tile.box(own[one.source]):
+                    if box := tile.box(group.own(one.source)):
                         self._transfers.reduce(tile, one, box, slots[one])
                     continue
                 if box := tile.box(group.work[one]):
                     self._convolve(tile, one, box, resident)
-                if one.output in group.stored and (box := tile.box(own[one.output])):
+                if one.output in group.stored and (box := tile.box(group.own(one.output))):
                     self._transfers.store(tile, one.output, box)
             self._free_word = base + placement.size
             base += placement.advance
