@@ -128,6 +128,17 @@ def _with_sky(
     return _blend(resized((sky * 255).round().clip(0, 255).astype(np.uint8), size), clear, mask), distance
 
 
+def _daylight(random: Generator) -> np.ndarray:
+    """The airlight outdoors: neutral, tinted, or as blue as the haze of a fair day."""
+    kind = random.random()
+    if kind < 0.55:
+        return random.uniform(0.78, 1) * np.ones(3)
+    if kind < 0.9:
+        return (random.uniform(0.6, 1) * _tint(random, random.choice([0.02, 0.05]))).clip(0, 1)
+    blueness = random.uniform(0.08, 0.35) * np.array([1, random.uniform(0.5, 0.95), 0])
+    return random.uniform(0.7, 1) * np.exp(-blueness)
+
+
 def outdoor(random: Generator, clear: np.ndarray) -> Scene:
     """Haze over made-up distances: they grow up the picture, and are greatest in the sky."""
     size = clear.shape[:2]
@@ -138,9 +149,7 @@ def outdoor(random: Generator, clear: np.ndarray) -> Scene:
     clear = _toned(clear, random.uniform(0.85, 1.15) * _tint(random, 0.03), np.exp(random.normal(0.05, 0.15)))
     ramp = np.linspace(1, 0, size[0], dtype=np.float32)[:, None] ** np.float32(random.uniform(0.7, 2))
     near = random.uniform(0, 0.2) if random.random() < 0.2 else random.uniform(0.2, 0.9)
-    airlight = random.uniform(0.78, 1) * np.ones(3)
-    if random.random() < 0.45:
-        airlight = (random.uniform(0.6, 1) * _tint(random, random.choice([0.02, 0.05]))).clip(0, 1)
+    airlight = _daylight(random)
     distance = (near + (1 - near) * ramp) * np.exp(_clouds(random, size, 3) * random.uniform(0.03, 0.2))
     if random.random() < 0.6:
         clear, distance = _with_sky(random, clear, distance, airlight)
