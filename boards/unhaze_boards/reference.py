@@ -123,7 +123,8 @@ The fields of {", ".join(transfers)}.
 A row is {isa.LANES} inputs × {isa.OUTPUTS} outputs of bytes and a control word of {isa.CONTROL_BYTES} \
 bytes, padded to the bus in DRAM. A pass is a header row and then a row for each step. \
 For each output, a header holds the bias in inputs 0-3, the shift in input {isa.SHIFT_INPUT}, \
-and the shift of negative sums in input {isa.NEGATIVE_SHIFT_INPUT}. Its control word is:
+the shift of negative sums in input {isa.NEGATIVE_SHIFT_INPUT}, \
+and the factor of an added operand in inputs {isa.FACTOR_INPUT}-{isa.FACTOR_INPUT + 1}. Its control word is:
 
 {_fields(isa.PASS)}
 

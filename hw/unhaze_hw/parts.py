@@ -1,8 +1,9 @@
 """Small pieces that the components share."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Array, Module, Signal, Value, signed, unsigned
+from amaranth import Array, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.lib import data
 
 from unhaze.bitfields import Layout
@@ -43,6 +44,19 @@ def delayed_flag(m: Module, flag: Any, cycles: int = 1) -> Any:
     line = Signal(cycles)
     m.d.sync += line.eq(line << 1 | flag)
     return line[-1]
+
+
+def first_half(m: Module) -> Signal:
+    """High in the first half of each fabric cycle, in the `fast` domain."""
+    toggle = Signal()
+    m.d.sync += toggle.eq(~toggle)
+    return delayed(m, toggle == delayed(m, toggle, domain="fast"), domain="fast")
+
+
+def in_turn(m: Module, values: Sequence[Any], phase: Any) -> Any:
+    """One value, registered; or two, which then take the halves of a fabric cycle. See `first_half`."""
+    value, *second = (delayed(m, value) for value in values)
+    return delayed(m, Mux(phase, value, second[0]), domain="fast") if second else value
 
 
 def select(m: Module, options: list[Any], index: Any) -> Signal:

@@ -18,8 +18,9 @@ from . import pixels, spectral
 from .errors import UnhazeError
 from .files import replacing
 from .graph import Graph, Node
+from .spectral_v1 import SpectralFilterV1
 
-VERSION = 1
+VERSION = 2
 
 _Parsed = TypeVar("_Parsed")
 
@@ -28,7 +29,7 @@ _KINDS: dict[str, type] = {
     for kind in (
         *(plain.Input, plain.Constant, plain.Linear, plain.Lookup, plain.MaxPool, plain.GlobalPool),
         *(plain.Equalise, plain.Transpose, plain.Term, plain.Window),
-        *(pixels.BlockStats, pixels.Correct, spectral.SpectralFilter),
+        *(pixels.BlockStats, pixels.Correct, spectral.SpectralFilter, SpectralFilterV1),
     )
 }
 _STORAGE = ("|i1", "|u1", "<i2", "<i4", "<i8")
@@ -69,6 +70,7 @@ def from_arrays(arrays: Any) -> Graph:
         raise UnhazeError(
             f"its format is version {description['version']}, and this unhaze reads {VERSION}; upgrade unhaze"
         )
+    kinds = _KINDS | {"SpectralFilter": SpectralFilterV1} if description["version"] == 1 else _KINDS
     data = arrays["integers"]
     nodes: list[Node] = []
 
@@ -83,7 +85,7 @@ def from_arrays(arrays: Any) -> Graph:
         if kind == "array":
             storage, shape, offset = content
             return np.frombuffer(data, storage, math.prod(shape), offset).reshape(shape).astype(np.int64)
-        return _KINDS[kind](**{name: decode(each) for name, each in content.items()})
+        return kinds[kind](**{name: decode(each) for name, each in content.items()})
 
     for node in description["nodes"]:
         nodes.append(decode(node))

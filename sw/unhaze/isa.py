@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from .bitfields import Field, Layout
 
-VERSION = 1
+VERSION = 2
 
 LANES = 9
 OUTPUTS = 2 * LANES  # of one pass
@@ -143,7 +143,11 @@ CONVOLVE = Layout(
     Field("wide", 1, "Each result takes two planes: high bytes, then low bytes."),
     Field("lookup", 1, "Results go through the table."),
     Field("gated", 1, "Sums are multiplied by the operands before the shift."),
-    Field("gate_unsigned", 1, "The operands are uint8."),
+    Field("unsigned_operands", 1, "The operands are uint8."),
+    Field("side", 1, "The epilogue reads its operands itself. Unless `gated`, it scales and adds them."),
+    Field("side_offset", ADDRESS_BITS, "Words from a result to its operand, in the first pass."),
+    Field("side_pass", ADDRESS_BITS, "What each further pass adds to that."),
+    Field("side_plane", ADDRESS_BITS, "Words from the operands of outputs 0-8 to those of 9-17."),
 )
 
 # Each opcode's engine (None: any), layout and meaning.
@@ -163,9 +167,10 @@ INSTRUCTIONS: dict[Opcode, tuple[Engine | None, Layout, str]] = {
 WEIGHT_BYTES = LANES * OUTPUTS
 CONTROL_BYTES = 6
 
-# A pass's header holds, for each output, its bias in inputs 0-3 and two shifts in these:
+# A pass's header holds, for each output, its bias in inputs 0-3, two shifts, and the operands' factor.
 SHIFT_INPUT = 4
 NEGATIVE_SHIFT_INPUT = 5
+FACTOR_INPUT, FACTOR_BITS = 6, 16
 
 PASS = Layout(
     Field("offset", ADDRESS_BITS, "Of the first plane that it writes."),

@@ -1,7 +1,7 @@
 """The FFT convolution in fixed point, as matrix products that the core runs like any 1×1 layer.
 
 Rows are transformed, then columns; a transpose makes channels of each in turn. The filter is held as
-`1 + change`, and the 1 goes round the column transforms, so only the change picks up their rounding.
+`1 + change`, and the 1 goes round all the transforms, so only the change picks up their rounding.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .graph import Composite, Constant, Linear, Node, Size, Term, Transpose
+from .isa import LANES
 
 # The filter is stored at these frequencies, in cycles a picture, so that it means the same at any size.
 # It is linear between them and level beyond. Rows take the negative ones too.
@@ -25,6 +26,7 @@ TWIDDLE_PEAK = 896  # the array takes weights up to about 900 in two passes
 TWIDDLE_SUM = 44_000  # of magnitudes: on wide inputs, two thirds of the accumulator
 GATE_PEAK = 127
 WIDE = 32767
+PARTS = ("real", "imaginary")
 CHANGE_FLOOR = 2.0**-3  # a smaller change is scaled as this one, to bound the identity's weight
 
 
@@ -46,11 +48,11 @@ def quantise_knots(knots: np.ndarray) -> tuple[np.ndarray, int]:
     return np.rint(np.ldexp(knots, -exponent)).astype(np.int64), exponent
 
 
-def _floor_log2(value: float) -> int:
+def floor_log2(value: float) -> int:
     return math.frexp(value)[1] - 1
 
 
-def _waves(frequencies: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+def waves(frequencies: int, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Cosines and sines, frequencies × positions, cut short so that every C library gives the same."""
     phase = np.outer(np.arange(frequencies), np.arange(length)) % length
     angle = np.arange(length) * (2 * np.pi / length)
@@ -58,12 +60,25 @@ def _waves(frequencies: int, length: int) -> tuple[np.ndarray, np.ndarray]:
     return cosine, sine
 
 
-def _amplitude(cosine: np.ndarray, sine: np.ndarray) -> int:
-    """The largest even one that cannot overflow, when each row is one sum over wide inputs."""
-    return min(TWIDDLE_PEAK, int(TWIDDLE_SUM / (abs(cosine) + abs(sine)).sum(1).max()) // 2 * 2)
+def _precision(*matrices: np.ndarray) -> int:
+    """The most fraction bits for twiddles that, side by side, make one sum over wide inputs."""
+    sizes = abs(np.hstack(matrices))
+    return floor_log2(min(TWIDDLE_PEAK / sizes.max(), TWIDDLE_SUM / sizes.sum(1).max()))
 
 
-def _diffused(twiddles: np.ndarray) -> np.ndarray:
+def _spare_bits(frequencies: int) -> np.ndarray:
+    """Above the lowest two, a wave is taken to span half of int8, as after a ReLU. The change clips beyond."""
+    return (np.arange(frequencies) > 1).astype(np.int64)
+
+
+def _interleaved(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Nine rows of each in turn, padded with zeros. The array's two halves then share their reads."""
+    padding = [(0, -len(first) % LANES)] + [(0, 0)] * (first.ndim - 1)
+    groups = [np.pad(each, padding).reshape(-1, LANES, *first.shape[1:]) for each in (first, second)]
+    return np.stack(groups, 1).reshape(-1, *first.shape[1:])
+
+
+def diffused(twiddles: np.ndarray) -> np.ndarray:
     """Carries each rounding error along the row, so that a map's mean leaks into no other frequency."""
     return np.diff(np.rint(twiddles.cumsum(1)), axis=1, prepend=0)
 
@@ -77,91 +92,88 @@ class SpectralFilter(Composite):
     exponent: int
     shift: int
 
-    @property
-    def change(self) -> float:
-        """What a gate of `GATE_PEAK` stands for."""
-        return max(math.ldexp(int(abs(self.knots).max()), self.exponent), CHANGE_FLOOR)
-
     def expand(self, sizes: dict[Node, Size]) -> Node:
         height, width = size = sizes[self.source]
-        cosine, sine = _waves(width // 2 + 1, width)
-        # A real signal's half spectrum stands for the other half too, except at zero and Nyquist.
-        share = np.where(2 * np.arange(len(cosine)) % width, 1.0, 0.5)
-        back = cosine.T * share, -sine.T * share
-        back_amplitude = _amplitude(*back)
-        # The two amplitudes multiply to a power of two, which a shift undoes.
-        total_bits = _floor_log2(TWIDDLE_PEAK * back_amplitude * width / 2)
-        amplitude = 2.0**total_bits / (back_amplitude * width / 2)
-        peak = 128 * width * amplitude
-        forward_shift = _floor_log2(peak / WIDE) + 1
-
+        cosine, sine = waves(width // 2 + 1, width)
+        # Zero and Nyquist stand alone. The others stand for their negatives too, and never pass two thirds.
+        alone = (2 * np.arange(len(cosine)) % width == 0)[:, None]
+        codes = np.where(alone, 1, 1.5) * 2.0 ** _spare_bits(len(cosine))[:, None] * WIDE / 128  # for a mean of 1
+        forward = [wave * codes / width for wave in (cosine, -sine)]
+        shift = _precision(np.vstack(forward))
         rows = self._transpose("rows", self.source, width, channels_to_rows=True)
         spectrum = []
-        for part, wave in (("real", cosine), ("imaginary", -sine)):
-            node = self._sum(f"row_dft.{part}", [(rows, _diffused(amplitude * wave))], forward_shift)
+        for part, wave in zip(PARTS, forward, strict=True):
+            node = self._sum(f"row_dft.{part}", [(rows, diffused(wave * 2.0**shift))], shift)
             spectrum.append(self._transpose(f"columns.{part}", node, height, channels_to_rows=False))
-        headroom = _floor_log2((1 + self.change) * peak / 2.0**forward_shift / WIDE) + 1
-        filtered = self._filter_columns(spectrum, size, peak / 2.0**forward_shift, headroom)
+
+        change, unit = self._filter_columns(spectrum, size)
+        back = [(wave * np.where(alone, 1, 2) * unit / codes).T for wave in (cosine, -sine)]
+        shift = _precision(*back)
         reads = [
-            (
-                self._transpose(f"filtered.{part}", node, len(cosine), channels_to_rows=True),
-                back_amplitude * wave,
-            )
-            for part, node, wave in zip(("real", "imaginary"), filtered, back, strict=True)
+            (self._transpose(f"filtered.{part}", node, len(cosine), channels_to_rows=True), wave * 2.0**shift)
+            for part, node, wave in zip(PARTS, change, back, strict=True)
         ]
-        result = self._sum("row_idft", reads, total_bits - forward_shift - headroom + self.shift)
+        identity = self._transpose("kept", self.source, width, channels_to_rows=False)
+        result = self._sum("row_idft", [*reads, (identity, np.full(width, 2.0**shift))], shift + self.shift)
         result = replace(result, low=self.low, high=self.high)
         return replace(self._transpose("", result, self.channels, channels_to_rows=False), name=self.name)
 
-    def _filter_columns(
-        self, spectrum: list[Transpose], size: Size, peak: float, headroom: int
-    ) -> list[Linear]:
-        """Adds the change to row spectra that reach `peak`, and shifts the sum down by `headroom`."""
+    def _filter_columns(self, spectrum: list[Transpose], size: Size) -> tuple[list[Linear], float]:
+        """The change in the row spectra, and its step in theirs.
+
+        Frequencies k and -k share their cosine and sine sums, so each transform is a real matrix.
+        """
         height = size[0]
-        # No wave in an int8 map is much over half of its greatest mean. So the products get one more bit,
-        # except at frequency zero, which is taken twice instead.
-        frequencies = np.arange(height + 1) % height
-        cosine, sine = (wave[frequencies] for wave in _waves(height, height))
-        limit = min(_amplitude(cosine, sine), _amplitude(cosine.T, sine.T))
-        ones = np.ones(height + 1)
+        cosine, sine = waves(height // 2 + 1, height)
+        forward = _interleaved(cosine, sine) / height
+        shift = _precision(forward)
+        x, y = (
+            self._sum(f"column_dft.{part}", [(node, diffused(forward * 2.0**shift))], shift)
+            for part, node in zip(PARTS, spectrum, strict=True)
+        )
+        # Each tensor holds two for every k: the cosine's and the sine's, or k's and -k's, or sum and difference.
+        ones, zeros = np.ones(len(cosine)), np.zeros(len(cosine))
+        first, second = (
+            _interleaved(*map(np.diag, pair)).T for pair in ((ones, zeros), (zeros, ones))
+        )
+        alike, opposite = _interleaved(first, first), _interleaved(second, -second)
+        a, b = [(x, alike), (y, opposite)], [(y, alike), (x, -opposite)]
 
-        shift = _floor_log2(limit * height * peak / WIDE)
-        amplitude = 2.0**shift * WIDE / (height * peak)
-        wave, quadrature = _diffused(amplitude * cosine), _diffused(amplitude * sine)
-        x, y = spectrum
-        a = self._sum("column_dft.real", [(x, wave), (y, quadrature)], shift)
-        b = self._sum("column_dft.imaginary", [(x, -quadrature), (y, wave)], shift)
-
-        c, d = self._gates(size, frequencies)
+        (c, d), gains = self._gates(size)
+        shifts = 7 - _spare_bits(len(cosine))
         ac, bd, ad, bc = (
-            replace(self._sum(f"product.{name}", [(part, ones)], np.where(frequencies, 6, 7)), gate=gate)
+            replace(self._sum(f"product.{name}", part, _interleaved(shifts, shifts)), gate=gate)
             for name, part, gate in (("ac", a, c), ("bd", b, d), ("ad", a, d), ("bc", b, c))
         )
-        real = self._sum("product.real", [(ac, ones), (bd, -ones)], 0)
-        imaginary = self._sum("product.imaginary", [(ad, ones), (bc, ones)], 0)
+        butterfly = alike + opposite
+        real = self._sum("product.real", [(ac, butterfly), (bd, -butterfly)], 0)
+        imaginary = self._sum("product.imaginary", [(ad, butterfly), (bc, butterfly)], 0)
 
-        gain = self.change * 64 / GATE_PEAK * peak / WIDE
-        shift = _floor_log2(limit / gain)
-        wave, quadrature, keep = (2.0**shift * each for each in (gain * cosine.T, gain * sine.T, ones[1:]))
-        shift += headroom
+        steps = gains * 2.0**shifts / GATE_PEAK
+        even, odd = (wave.T * steps / steps.max() @ pick for wave, pick in ((cosine, first), (sine, second)))
+        shift = _precision(even, odd)
+        even, odd = even * 2.0**shift, odd * 2.0**shift
         return [
-            self._sum("column_idft.real", [(real, wave), (imaginary, -quadrature), (x, keep)], shift),
-            self._sum("column_idft.imaginary", [(real, quadrature), (imaginary, wave), (y, keep)], shift),
-        ]
+            self._sum("column_idft.real", [(real, even), (imaginary, -odd)], shift),
+            self._sum("column_idft.imaginary", [(imaginary, even), (real, odd)], shift),
+        ], steps.max()
 
-    def _gates(self, size: Size, frequencies: np.ndarray) -> list[Constant]:
-        """The change, real and imaginary: column frequencies × channels × row frequencies."""
-        (rows, row_index), (columns, column_index) = (
-            np.unique(weights, axis=0, return_inverse=True) for weights in interpolation(size)
-        )
-        unit = self.change / GATE_PEAK * INTERPOLATION_ONE**2 / 2.0**self.exponent
-        distinct = np.rint(rows @ self.knots @ columns.T / unit).astype(np.int8).transpose(0, 2, 1, 3)
-        parts = distinct[..., column_index.ravel()][:, row_index.ravel()[frequencies]]
-        shape: dict[str, Any] = {"channels": len(frequencies), "low": -GATE_PEAK, "high": GATE_PEAK}
-        return [
-            Constant(name=f"{self.name}.filter.{name}", values=values, **shape)
-            for name, values in zip(("real", "imaginary"), parts, strict=True)
-        ]
+    def _gates(self, size: Size) -> tuple[list[Constant], np.ndarray]:
+        """The change, real and imaginary, at k and -k. And for each k, what `GATE_PEAK` stands for."""
+        rows, columns = interpolation(size)
+        columns, column_index = np.unique(columns, axis=0, return_inverse=True)
+        k = np.arange(size[0] // 2 + 1)
+        signed = np.stack([rows[k], rows[-k] * (2 * k % size[0] > 0)[:, None]])
+        change = np.einsum("ski,pcij,vj->pskcv", signed, self.knots, columns, optimize=True)
+        change = np.ldexp(change / INTERPOLATION_ONE**2, self.exponent)
+        gains = np.sqrt((change**2).sum(0).max((0, 2, 3))).clip(CHANGE_FLOOR)
+        codes = np.rint(change * (GATE_PEAK / gains)[:, None, None]).astype(np.int8)
+        gates = []
+        for part, both in zip(PARTS, codes, strict=True):
+            values = _interleaved(*both)[..., column_index.ravel()]
+            shape: dict[str, Any] = {"channels": len(values), "low": -GATE_PEAK, "high": GATE_PEAK}
+            gates.append(Constant(name=f"{self.name}.filter.{part}", values=values, **shape))
+        return gates, gains
 
     def _sum(self, name: str, reads: Sequence[tuple[Node, np.ndarray]], shift: int | np.ndarray) -> Linear:
         """A wide 1×1 layer. A matrix mixes a source's channels, and a vector scales them."""

@@ -20,6 +20,7 @@ class CoreConfig:
     pipeline_pixels: int  # a clock, through the pixel pipeline
     double_clock: bool = True
     ultra_ram: bool = False
+    side_reads: bool = False  # the epilogue can read a gate or a residual without the array's help
 
     def __post_init__(self) -> None:
         for name in ("epilogue_pixels", "banks", "scratchpad_words", "weight_rows", "bus_bytes"):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,24 +10,24 @@ from unhaze import isa
 from unhaze.graph import ACCUMULATOR_BITS
 from unhaze.target import CoreConfig
 
-from ..parts import byte, delayed, delayed_flag, log2, named, register, select, struct
+from ..parts import byte, delayed, delayed_flag, named, register, select
 from .array import SUM_BITS
+from .drain import DUE
 from .sequencer import MARKS
 
-HEADER_INPUTS = isa.NEGATIVE_SHIFT_INPUT + 1
+HEADER_INPUTS = isa.FACTOR_INPUT + isa.FACTOR_BITS // 8
 
-SCALING = data.StructLayout({"bias": signed(ACCUMULATOR_BITS), "shift": 5, "negative_shift": 5})
+SCALING = data.StructLayout(
+    {"bias": signed(ACCUMULATOR_BITS), "shift": 5, "negative_shift": 5, "factor": signed(isa.FACTOR_BITS)}
+)
 
 
 def chunk_members(pixels: int) -> dict[str, wiring.Member]:
-    """Nine channels of a few pixels, and where they go. `enable` is zero when there are none."""
+    """Nine channels of a few pixels."""
     return {
         "sums": Out(signed(ACCUMULATOR_BITS)).array(pixels, isa.LANES),
         "operands": Out(8).array(pixels, isa.LANES),
         "scaling": Out(SCALING).array(isa.LANES),
-        "high_bytes": Out(1),
-        "address": Out(isa.ADDRESS_BITS),
-        "enable": Out(pixels),
     }
 
 
@@ -35,14 +35,13 @@ class Accumulators(wiring.Component):
     """Takes a step in every cycle, with no flow control: the sequencer keeps blocks far enough apart.
 
     `header[i]` says that `weights[i]` is a pass's header. It is kept until that pass's first block
-    is complete, when `header_used` pulses.
+    is complete, when `header_used` pulses. `o` is the chunk that was `due` a cycle before.
     """
 
     def __init__(self, config: CoreConfig) -> None:
         self.config = config
         super().__init__(
             {
-                "instruction": In(struct(isa.CONVOLVE)),
                 "valid": In(1),
                 "marks": In(MARKS),
                 "action": In(2),
@@ -51,19 +50,18 @@ class Accumulators(wiring.Component):
                 "header": In(HEADER_INPUTS),
                 "weights": In(8 * isa.OUTPUTS).array(HEADER_INPUTS),
                 "header_used": Out(1),
+                "due": In(DUE),
                 "o": Out(wiring.Signature(chunk_members(config.epilogue_pixels))),
-                "busy": Out(1),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         complete = delayed_flag(m, self.valid & self.marks.last)
-        block = delayed(m, self.marks)
-        m.d.comb += self.header_used.eq(complete & block.opens_pass)
+        m.d.comb += self.header_used.eq(complete & delayed(m, self.marks.opens_pass))
         sums, operands = self._accumulate(m, complete)
         scaling = self._scaling(m)
-        upper, chunk = self._drain(m, complete, block)
+        upper, chunk = self.due.upper, self.due.chunk
 
         width = self.config.epilogue_pixels
         chunks = isa.ceil_div(self.config.pixels, width)
@@ -120,35 +118,6 @@ class Accumulators(wiring.Component):
                     held.shift.eq(byte(waiting[isa.SHIFT_INPUT], output)),
                     held.negative_shift.eq(byte(waiting[isa.NEGATIVE_SHIFT_INPUT], output)),
                 ]
+                if self.config.side_reads:
+                    m.d.sync += held.factor.eq(Cat(byte(part, output) for part in waiting[isa.FACTOR_INPUT :]))
         return scaling
-
-    def _drain(self, m: Module, complete: Any, block: Any) -> tuple[Signal, Signal]:
-        """Walks a block's planes, chunk by chunk. Returns which outputs and pixels are due."""
-        job, width = self.instruction, self.config.epilogue_pixels
-        active = Signal()
-        upper, both, high_bytes = register(1), register(1), register(1)
-        chunk, pixels = register(5), register(6)
-        plane = register(isa.ADDRESS_BITS)
-
-        with m.If(chunk + 1 < job.chunks):
-            m.d.sync += chunk.eq(chunk + 1)
-        with m.Else():
-            m.d.sync += [
-                chunk.eq(0),
-                plane.eq(plane + job.target_plane),
-                high_bytes.eq(job.wide & ~high_bytes),
-            ]
-            with m.If(~high_bytes):
-                m.d.sync += [upper.eq(1), active.eq(active & both & ~upper)]
-        with m.If(complete):
-            m.d.sync += [active.eq(1), chunk.eq(0), upper.eq(0), high_bytes.eq(job.wide)]
-            m.d.sync += [both.eq(block.both), pixels.eq(block.pixels), plane.eq(block.target)]
-
-        first_pixel = chunk << log2(width)
-        m.d.sync += [
-            self.o.address.eq(plane + (first_pixel << job.scatter)),
-            self.o.enable.eq(Cat(active & ((first_pixel | pixel) < pixels) for pixel in range(width))),
-            self.o.high_bytes.eq(high_bytes),
-        ]
-        m.d.comb += self.busy.eq(complete | active)
-        return upper, chunk

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from unhaze.isa import LANE_SHIFT, LANES, NEIGHBOURS, OUTPUTS, Inputs
 
-from ..parts import WORD_BITS, byte, delayed, named, register
+from ..parts import WORD_BITS, byte, delayed, first_half, in_turn, named, register
 
 SUM_BITS = 19
 CASCADE_BITS = LANE_SHIFT + SUM_BITS
@@ -44,15 +44,12 @@ class MultiplierArray(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         domain, share = ("fast", 2) if self.double_clock else ("sync", 1)
-        phase = self._phase(m) if self.double_clock else None
+        phase = first_half(m) if self.double_clock else None
         depthwise = named(m, self.inputs == Inputs.DEPTHWISE)
 
         def feed(values: list[Any], lane: int) -> Any:
             """One input of a cascade, as late as the sum that it joins."""
-            value, *odd = (delayed(m, value) for value in values)
-            if odd:
-                value = delayed(m, Mux(phase, value, odd[0]), domain=domain)
-            return delayed(m, value, lane, domain)
+            return delayed(m, in_turn(m, values, phase), lane, domain)
 
         packed = [[self._packed(m, lane, output) for lane in range(LANES)] for output in range(LANES)]
         for first in range(0, self.pixels, share):
@@ -95,10 +92,3 @@ class MultiplierArray(wiring.Component):
         m.d.comb += both.eq(Cat(low, low[-1].replicate(LANE_SHIFT - 8), high))
         # Even lanes work half a fabric cycle after their weights change.
         return delayed(m, both, int(self.double_clock and lane % 2 == 0), "fast")
-
-    @staticmethod
-    def _phase(m: Module) -> Signal:
-        """High in the first half of each fabric cycle."""
-        toggle = Signal()
-        m.d.sync += toggle.eq(~toggle)
-        return delayed(m, toggle == delayed(m, toggle, domain="fast"), domain="fast")

@@ -12,8 +12,9 @@ from unhaze.target import CoreConfig
 from ..parts import WORD_BITS, delayed, delayed_briskly, delayed_flag, struct
 from .accumulators import HEADER_INPUTS, Accumulators
 from .array import MultiplierArray
+from .drain import Drain
 from .epilogue import TABLE_WRITE, Epilogue
-from .scratchpad import read_delay, write_members
+from .scratchpad import read_delay, side_delay, side_members, write_members
 from .sequencer import CONTROL_DELAY, Sequencer
 from .window import Window
 
@@ -43,6 +44,7 @@ class Convolver(wiring.Component):
                 "address": Out(isa.ADDRESS_BITS),
                 "words": In(WORD_BITS).array(config.banks),
                 "borrow": In(wiring.Signature(borrow_members())),
+                "side": Out(wiring.Signature(side_members(config.epilogue_pixels))),
                 "table": In(TABLE_WRITE),
                 "result": Out(wiring.Signature(write_members(config.epilogue_pixels))),
             }
@@ -54,13 +56,14 @@ class Convolver(wiring.Component):
         m.submodules.window = window = self.window
         m.submodules.array = array = self.array
         m.submodules.accumulators = accumulators = Accumulators(self.config)
-        m.submodules.epilogue = epilogue = Epilogue(self.config.epilogue_pixels)
-        m.d.comb += [
-            part.instruction.eq(self.instruction) for part in (sequencer, window, accumulators, epilogue)
-        ]
+        m.submodules.epilogue = epilogue = Epilogue(self.config)
+        m.submodules.drain = drain = Drain(self.config.epilogue_pixels)
+        m.d.comb += [part.instruction.eq(self.instruction) for part in (sequencer, window, drain, epilogue)]
 
         step = struct(isa.STEP)(self.control[: isa.STEP.bits])
         sums_time = self.array_time + array.delay
+        # The drain runs ahead of the accumulators, so that the side reads arrive with the sums.
+        lead = side_delay(self.config)
         borrowed = delayed_flag(m, self.borrow.request, CONTROL_DELAY + 1)
         m.d.comb += [
             sequencer.start.eq(self.start),
@@ -81,6 +84,12 @@ class Convolver(wiring.Component):
             accumulators.marks.eq(delayed_briskly(m, sequencer.marks, sums_time)),
             accumulators.action.eq(delayed_briskly(m, step.action, sums_time - CONTROL_DELAY)),
             accumulators.upper.eq(delayed_briskly(m, step.upper, sums_time - CONTROL_DELAY)),
+            drain.last.eq(delayed_flag(m, sequencer.step & sequencer.marks.last, sums_time - lead)),
+            drain.marks.eq(delayed_briskly(m, sequencer.marks, sums_time - lead)),
+            accumulators.due.eq(delayed_briskly(m, drain.due, lead)),
+            self.side.address.eq(drain.side),
+            self.side.enable.eq(Mux(self.instruction.side, drain.place.enable, 0)),
+            epilogue.place.eq(delayed(m, drain.place, lead)),
             epilogue.table.eq(self.table),
         ]
         for lane in range(HEADER_INPUTS):
@@ -89,6 +98,7 @@ class Convolver(wiring.Component):
             )
         for sinks, sources in (
             (window.words, self.words),
+            (epilogue.side_words, self.side.words),
             (array.window, window.o),
             (array.weights, self.weights),
             (accumulators.weights, self.weights[:HEADER_INPUTS]),
@@ -98,14 +108,13 @@ class Convolver(wiring.Component):
         wiring.connect(m, accumulators.o, epilogue.i)
         wiring.connect(m, epilogue.o, wiring.flipped(self.result))
 
-        # Cycles until the last step reaches the accumulators, or the last chunk the scratchpad.
-        latency = max(sums_time, Epilogue.DELAY + 1)
+        # Cycles until the last chunk reaches the scratchpad, which is longer than a step takes to the drain.
+        latency = lead + epilogue.delay + 1
+        assert latency > sums_time - lead
         in_flight = Signal(range(latency + 1))
-        with m.If(sequencer.busy):
+        with m.If(sequencer.busy | drain.busy):
             m.d.sync += in_flight.eq(latency)
-        with m.Elif(accumulators.busy & (in_flight <= Epilogue.DELAY + 1)):
-            m.d.sync += in_flight.eq(Epilogue.DELAY + 1)
         with m.Elif(in_flight != 0):
             m.d.sync += in_flight.eq(in_flight - 1)
-        m.d.comb += self.busy.eq(sequencer.busy | (in_flight != 0) | accumulators.busy)
+        m.d.comb += self.busy.eq(sequencer.busy | (in_flight != 0))
         return m

@@ -62,6 +62,7 @@ class Engines(wiring.Component):
         wiring.connect(m, dispatcher.block, wiring.flipped(self.fetch_block))
         wiring.connect(m, wiring.flipped(self.fetch_data), dispatcher.beats)
         wiring.connect(m, convolver.result, scratchpad.result)
+        wiring.connect(m, convolver.side, scratchpad.side)
         waits = [compute.blocked[engine] & ~compute.running & ~compute.hungry for engine in STALLS]
         m.d.comb += [
             dispatcher.program.eq(self.bases[isa.Region.PROGRAM]),

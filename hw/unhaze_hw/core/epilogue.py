@@ -1,4 +1,4 @@
-"""From chunks of sums to scratchpad words: requantisation, then the table."""
+"""From chunks of sums to scratchpad words: the gate, requantisation, then the table."""
 
 from typing import Any
 
@@ -7,9 +7,12 @@ from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from unhaze import isa
+from unhaze.target import CoreConfig
 
-from ..parts import WORD_BITS, byte, delayed, struct
+from ..parts import WORD_BITS, byte, delayed, delayed_briskly, struct
 from .accumulators import chunk_members
+from .drain import place_layout
+from .gate import Gate
 from .requantiser import Requantiser
 from .scratchpad import write_members
 
@@ -17,15 +20,18 @@ TABLE_WRITE = data.StructLayout({"valid": 1, "index": 8, "word": WORD_BITS})
 
 
 class Epilogue(wiring.Component):
-    """Takes a chunk in every cycle, and writes it `DELAY` cycles later. Each channel has its own table."""
+    """Takes a chunk in every cycle, and writes it `delay` cycles later. Each channel has its own table."""
 
-    DELAY = Requantiser.DELAY + 3
-
-    def __init__(self, pixels: int) -> None:
+    def __init__(self, config: CoreConfig) -> None:
+        self.config, pixels = config, config.epilogue_pixels
+        self.gates = [Gate(pixels, config.double_clock) for _ in range(isa.LANES)]
+        self.delay = self.gates[0].delay + Requantiser.DELAY + 3
         super().__init__(
             {
                 "instruction": In(struct(isa.CONVOLVE)),
                 "i": In(wiring.Signature(chunk_members(pixels))),
+                "place": In(place_layout(pixels)),
+                "side_words": In(WORD_BITS).array(pixels),
                 "table": In(TABLE_WRITE),
                 "o": Out(wiring.Signature(write_members(pixels))),
             }
@@ -34,23 +40,27 @@ class Epilogue(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         job = self.instruction
-        high_bytes = delayed(m, self.i.high_bytes, Requantiser.DELAY)
+        high_bytes = delayed(m, self.place.high_bytes, self.delay - 3)
         results: list[list[Signal]] = [[] for _ in self.o.words]
-        for lane, scaling in enumerate(self.i.scaling):
+        for lane, (gate, scaling) in enumerate(zip(self.gates, self.i.scaling, strict=True)):
+            m.submodules[f"gate{lane}"] = gate
+            m.d.comb += [
+                gate.bias.eq(scaling.bias),
+                gate.factor.eq(scaling.factor if self.config.side_reads else 0),
+                gate.gated.eq(job.gated),
+                gate.is_unsigned.eq(job.unsigned_operands),
+            ]
             shift, negative_shift = (
-                delayed(m, field, Requantiser.SHIFT_DELAY)
-                for field in (scaling.shift, scaling.negative_shift)
+                delayed_briskly(m, field, gate.delay) for field in (scaling.shift, scaling.negative_shift)
             )
             for pixel, word in enumerate(results):
                 m.submodules[f"lane{pixel}_{lane}"] = unit = Requantiser()
                 m.d.comb += [
-                    unit.sum.eq(self.i.sums[pixel][lane]),
-                    unit.operand.eq(self.i.operands[pixel][lane]),
-                    unit.bias.eq(scaling.bias),
+                    gate.sums[pixel].eq(self.i.sums[pixel][lane]),
+                    gate.operands[pixel].eq(self._operand(pixel, lane)),
+                    unit.i.eq(gate.o[pixel]),
                     unit.shift.eq(shift),
                     unit.negative_shift.eq(negative_shift),
-                    unit.gated.eq(job.gated),
-                    unit.gate_unsigned.eq(job.gate_unsigned),
                     unit.low.eq(job.low),
                     unit.high.eq(job.high),
                 ]
@@ -61,11 +71,17 @@ class Epilogue(wiring.Component):
         m.d.comb += [port.eq(Cat(word)) for port, word in zip(self.o.words, results, strict=True)]
         m.d.comb += [
             place.valid.eq(1),
-            place.p.address.eq(delayed(m, self.i.address, self.DELAY)),
-            place.p.enable.eq(delayed(m, self.i.enable, self.DELAY)),
+            place.p.address.eq(delayed_briskly(m, self.place.address, self.delay)),
+            place.p.enable.eq(delayed_briskly(m, self.place.enable, self.delay)),
             place.p.scatter.eq(job.scatter),
         ]
         return m
+
+    def _operand(self, pixel: int, lane: int) -> Any:
+        job, stepped = self.instruction, self.i.operands[pixel][lane]
+        if not self.config.side_reads:
+            return stepped
+        return Mux(job.side, byte(self.side_words[pixel], lane) ^ job.unsigned_operands << 7, stepped)
 
     def _looked_up(self, m: Module, value: Any, lane: int) -> Any:
         table = memory.Memory(shape=8, depth=isa.TABLE_ENTRIES, init=[], attrs={"ram_style": "distributed"})

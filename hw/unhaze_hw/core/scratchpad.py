@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -20,15 +20,27 @@ def write_members(words: int) -> dict[str, wiring.Member]:
     return {"place": Out(stream.Signature(place)), "words": Out(WORD_BITS).array(words)}
 
 
+def side_members(words: int) -> dict[str, wiring.Member]:
+    """Word `n` comes from `address + n`, if bit `n` of `enable` is set."""
+    return {"address": Out(ADDRESS_BITS), "enable": Out(words), "words": In(WORD_BITS).array(words)}
+
+
 def read_delay(config: CoreConfig) -> int:
     return 3 + len(range(0, log2(config.banks), STAGE_BITS))
+
+
+def side_delay(config: CoreConfig) -> int:
+    return 1 + read_delay(config)
 
 
 class Scratchpad(wiring.Component):
     """One read of consecutive words from any address, and two writes, in every cycle.
 
-    `words` follows `address` by `read_delay`. `result` is always ready, and lands two cycles
-    later. `load` waits while the two want the same bank; `loading` says that it has yet to land.
+    `words` follows `address` by `read_delay`. `result` lands two cycles later. `load` waits while
+    the two want the same bank; `loading` says that it has yet to land.
+
+    A `side` read borrows the write port, and holds a result back by a cycle. So while there are any,
+    neither they nor the results may come in two cycles running.
     """
 
     def __init__(self, config: CoreConfig) -> None:
@@ -39,6 +51,7 @@ class Scratchpad(wiring.Component):
             {
                 "address": In(ADDRESS_BITS),
                 "words": Out(WORD_BITS).array(config.banks),
+                "side": In(wiring.Signature(side_members(config.epilogue_pixels))),
                 "result": In(wiring.Signature(write_members(config.epilogue_pixels))),
                 "load": In(wiring.Signature(write_members(words_per_cycle(config.bus_bytes)))),
                 "loading": Out(1),
@@ -47,17 +60,22 @@ class Scratchpad(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        clash = Signal()
+        clash, held_back = Signal(), Signal()
         result_banks, result_rows, result_words = self._aim(m, self.result, scatters=True)
         load_banks, load_rows, load_words = self._aim(m, self.load, scatters=False)
+        side_banks = Signal(self.config.banks)
+        side_rows = [delayed(m, row) for row in self._rows(m, self.side.address)]
+        if self.config.side_reads:
+            m.d.sync += side_banks.eq(self._banks(self.side.address, self.side.enable))
+            m.d.sync += held_back.eq(self.side.enable.any() & self.result.place.p.enable.any())
         m.d.comb += [
-            clash.eq((result_banks & load_banks).any()),
-            self.result.place.ready.eq(1),
+            clash.eq(((result_banks | side_banks) & load_banks).any()),
+            self.result.place.ready.eq(~held_back),
             self.load.place.ready.eq(~clash),
             self.loading.eq(load_banks.any() | delayed_flag(m, load_banks.any())),
         ]
 
-        words = []
+        words, side_words = [], []
         attrs = {"ram_style": "ultra" if self.config.ultra_ram else "block"}
         for index, read_row in enumerate(self._rows(m, self.address)):
             bank = memory.Memory(shape=WORD_BITS, depth=self.depth, init=[], attrs=attrs)
@@ -65,15 +83,27 @@ class Scratchpad(wiring.Component):
             write, read = bank.write_port(), bank.read_port()
             mine = result_banks[index]
             word = Mux(mine, result_words[index % len(result_words)], load_words[index % len(load_words)])
+            row = Mux(mine, result_rows[index], load_rows[index])
+            row = delayed(m, Mux(side_banks[index], side_rows[index], row))
             m.d.comb += [
-                write.en.eq(delayed_flag(m, mine | load_banks[index] & ~clash)),
-                write.addr.eq(delayed(m, Mux(mine, result_rows[index], load_rows[index]))),
+                write.en.eq(delayed_flag(m, mine & ~held_back | load_banks[index] & ~clash)),
+                write.addr.eq(row),
                 write.data.eq(delayed(m, word)),
                 read.addr.eq(delayed(m, read_row)),
             ]
             words.append(delayed(m, read.data))
+            if self.config.side_reads:
+                side = bank.read_port()
+                m.d.comb += side.addr.eq(row)
+                side_words.append(delayed(m, side.data))
 
-        turn = delayed(m, self.address[: self.bank_bits], 3)
+        self._rotate(m, words, delayed(m, self.address[: self.bank_bits], 3), self.words)
+        if side_words:
+            self._rotate(m, side_words, delayed(m, self.side.address[: self.bank_bits], 4), self.side.words)
+        return m
+
+    def _rotate(self, m: Module, words: list[Any], turn: Any, ports: Any) -> None:
+        """From the order of the banks to that of the addresses."""
         for low in range(0, self.bank_bits, STAGE_BITS):
             steps = turn[low : low + STAGE_BITS]
             options = [
@@ -82,8 +112,13 @@ class Scratchpad(wiring.Component):
             ]
             words = [delayed(m, select(m, choices, steps)) for choices in options]
             turn = delayed(m, turn)
-        m.d.comb += [port.eq(word) for port, word in zip(self.words, words, strict=True)]
-        return m
+        m.d.comb += [port.eq(word) for port, word in zip(ports, words, strict=False)]
+
+    def _banks(self, address: Any, pattern: Any) -> Any:
+        """Those that hold the words from `address` on whose bits are set."""
+        banks = self.config.banks
+        pattern = Cat(pattern, Const(0, banks - len(pattern)))
+        return (Cat(pattern, pattern) << address[: self.bank_bits])[banks : 2 * banks]
 
     def _rows(self, m: Module, address: Any) -> list[Any]:
         """For each bank, its row among the words that start at `address`."""
@@ -109,6 +144,6 @@ class Scratchpad(wiring.Component):
             new_words.append(select(m, list(port.words), index[: log2(len(port.words))]))
         new_rows = self._rows(m, place.address)
         with m.If(port.place.ready):
-            m.d.sync += wanted.eq((Cat(pattern, pattern) << place.address[: self.bank_bits])[banks:])
+            m.d.sync += wanted.eq(self._banks(place.address, pattern))
             m.d.sync += [held.eq(new) for held, new in zip(rows + words, new_rows + new_words, strict=True)]
         return wanted, rows, words

@@ -14,7 +14,8 @@ CONTROL_DELAY = 2  # from a row's number to its control word
 
 # What the accumulators and the epilogue need to know of a step's block.
 MARKS = data.StructLayout(
-    {"first": 1, "last": 1, "opens_pass": 1, "both": 1, "target": isa.ADDRESS_BITS, "pixels": 6}
+    {"first": 1, "last": 1, "opens_pass": 1, "both": 1, "pixels": 6}
+    | dict.fromkeys(("target", "side_offset"), isa.ADDRESS_BITS)
 )
 
 
@@ -64,8 +65,9 @@ class Sequencer(wiring.Component):
             marks.both.eq(this_pass.both & ~(job.odd & last_row)),
             marks.pixels.eq(Mux(ends_row & (last_row | ~job.wrap), columns, job.block)),
         ]
-        opens_pass, target = register(1), register(isa.ADDRESS_BITS)
+        opens_pass, target, side_offset = register(1), register(isa.ADDRESS_BITS), register(isa.ADDRESS_BITS)
         m.d.comb += [marks.opens_pass.eq(opens_pass), marks.target.eq(target)]
+        m.d.comb += marks.side_offset.eq(side_offset)
         with m.If(cooldown[1:] != 0):
             m.d.sync += cooldown.eq(cooldown - 1)
         with m.If(self.header_used):
@@ -78,7 +80,7 @@ class Sequencer(wiring.Component):
 
         with m.FSM() as fsm:
             with m.State("idle"):
-                m.d.sync += [self.row.eq(job.weight_row), passes.eq(job.passes)]
+                m.d.sync += [self.row.eq(job.weight_row), passes.eq(job.passes), side_offset.eq(job.side_offset)]
                 with m.If(self.start):
                     m.next = "ask"
             with m.State("ask"), m.If(~header_waiting):
@@ -107,7 +109,7 @@ class Sequencer(wiring.Component):
                         with m.Elif(ends_row):
                             begin_row(row_source + job.source_row, row_target + job.target_row)
                     with m.Elif(passes[1:] != 0):
-                        m.d.sync += passes.eq(passes - 1)
+                        m.d.sync += [passes.eq(passes - 1), side_offset.eq(side_offset + job.side_pass)]
                         m.next = "ask"
                     with m.Else():
                         m.next = "idle"

@@ -20,6 +20,7 @@ from unhaze.compiler.weight_rows import packed
 from unhaze_hw import axi
 from unhaze_hw.bursts import BLOCK
 from unhaze_hw.core.array import MultiplierArray
+from unhaze_hw.core.gate import PRODUCT_BITS, Gate
 from unhaze_hw.core.reducer import Divider
 from unhaze_hw.core.requantiser import Requantiser
 from unhaze_hw.dma import BlockReader, BlockWriter
@@ -35,6 +36,7 @@ class Blocks(wiring.Component):
     def __init__(self) -> None:
         self.blocks: dict[str, Any] = {
             "array": MultiplierArray(PIXELS, double_clock=True),
+            "gate": Gate(PIXELS, double_clock=True),
             "lane": Requantiser(),
             "divider": Divider(),
             "reader": BlockReader(BUS_BYTES, 16, PIECE_BYTES),
@@ -114,37 +116,53 @@ async def array_keeps_its_two_products_apart(dut: Any) -> None:
 
 
 @cocotb.test()
-@cocotb.parametrize(gate=["none", "signed", "unsigned"], limits=[(-128, 127), (0, 255), (-32768, 32767)])
-async def lane_rounds_ties_to_even_and_clips(dut: Any, gate: str, limits: tuple[int, int]) -> None:
+@cocotb.parametrize(gated=[False, True], is_unsigned=[False, True])
+async def gate_keeps_its_two_pixels_apart(dut: Any, gated: bool, is_unsigned: bool) -> None:
+    noise, delay, steps = await _start(dut), Gate(PIXELS, double_clock=True).delay, 300
+    dut.gate_gated.value, dut.gate_is_unsigned.value = gated, is_unsigned
+    bound = 2 ** (24 if gated else 31)
+    totals = noise.integers(-bound, bound, (steps, PIXELS))
+    totals[::7], totals[1::7] = -bound, bound - 1
+    operands = noise.choice([-128, -127, -1, 0, 1, 127], totals.shape)
+    biases, factors = noise.integers(2**32, size=steps), noise.integers(-(2**15), 2**15, steps)
+    values = operands + 128 * is_unsigned
+    expected = totals * values if gated else totals + factors[:, None] * values
+
+    for cycle in range(steps + delay):
+        step = cycle % steps
+        dut.gate_bias.value, dut.gate_factor.value = int(biases[step]), int(factors[step]) % 2**16
+        for pixel in range(PIXELS):
+            dut[f"gate_sums_{pixel}"].value = int(totals[step, pixel] - biases[step]) % 2**32
+            dut[f"gate_operands_{pixel}"].value = int(operands[step, pixel]) % 256
+            if cycle >= delay:
+                assert dut[f"gate_o_{pixel}"].value.to_signed() == expected[cycle - delay, pixel]
+        await FallingEdge(dut.clk)
+
+
+@cocotb.test()
+@cocotb.parametrize(limits=[(-128, 127), (0, 255), (-32768, 32767)])
+async def lane_rounds_ties_to_even_and_clips(dut: Any, limits: tuple[int, int]) -> None:
     await _start(dut)
-    dut.lane_gated.value, dut.lane_gate_unsigned.value = gate != "none", gate == "unsigned"
     dut.lane_low.value, dut.lane_high.value = (limit % 2**16 for limit in limits)
-    bound = 2 ** (31 if gate == "none" else 24)
+    bound = 2 ** (PRODUCT_BITS - 1)
     cases = []
-    for _ in range(600):
+    for _ in range(1800):
         shift = random.randrange(32)
         # On a tie, beside one, or anywhere; and within the limits, near them, or far outside.
         rest = random.choice([(1 << shift >> 1) + random.choice([-1, 0, 0, 1]), random.getrandbits(shift)])
         whole = random.choice(
             [random.randint(-3, 3), random.choice(limits) - 1, random.randint(-bound, bound)]
         )
-        total = ((whole << shift) + rest + bound) % (2 * bound) - bound
-        cases.append((total, random.getrandbits(32), random.choice([-128, -127, -1, 0, 1, 127]), shift))
+        cases.append((((whole << shift) + rest + bound) % (2 * bound) - bound, shift))
 
     for cycle in range(len(cases) + Requantiser.DELAY):
-        total, bias, operand, _ = cases[cycle % len(cases)]
-        dut.lane_sum.value, dut.lane_bias.value, dut.lane_operand.value = (
-            (total - bias) % 2**32,
-            bias,
-            operand % 256,
-        )
+        value, shift = cases[cycle % len(cases)]
+        dut.lane_i.value = value % (2 * bound)
         # The shift for the other sign is wrong on purpose.
-        total, _, _, shift = cases[(cycle - Requantiser.SHIFT_DELAY) % len(cases)]
-        dut.lane_shift.value, dut.lane_negative_shift.value = (shift, 31 - shift)[:: 1 if total >= 0 else -1]
+        dut.lane_shift.value, dut.lane_negative_shift.value = (shift, 31 - shift)[:: 1 if value >= 0 else -1]
         if cycle >= Requantiser.DELAY:
-            total, _, operand, shift = cases[cycle - Requantiser.DELAY]
-            factor = {"none": 1, "signed": operand, "unsigned": operand + 128}[gate]
-            expected = min(max(round(Fraction(total * factor, 2**shift)), limits[0]), limits[1])
+            value, shift = cases[cycle - Requantiser.DELAY]
+            expected = min(max(round(Fraction(value, 2**shift)), limits[0]), limits[1])
             assert dut.lane_o.value.to_signed() == expected
         await FallingEdge(dut.clk)
 

@@ -8,7 +8,7 @@ from .. import isa
 from ..target import Target
 from .operations import Batch
 
-CONVOLVE_CYCLES = 39  # to fill and empty the array's pipeline
+CONVOLVE_CYCLES = 41  # to fill and empty the array's pipeline
 PASS_CYCLES = 4  # to read a header
 TRANSFER_CYCLES = 19  # beside the memory's latency
 RUN_CYCLES = 2  # on the address channel

@@ -28,8 +28,8 @@ from ..graph import (
 from ..target import CoreConfig
 from ..tensor_layout import TensorLayout
 from .operations import Convolution, Operation, Reduction, Tensor
-from .passes import linear_passes, max_pool_passes
-from .rewrites import in_two_parts, without_left_shifts
+from .passes import cycles_a_row, linear_passes, max_pool_passes
+from .rewrites import in_two_parts, without_left_shifts, without_operand
 
 MAX_REACH = 63  # half of what a step can say, which leaves room for a second row
 MAX_SHIFT = 31
@@ -70,7 +70,8 @@ class Lowering:
                 if 2 * math.prod(node.window.kernel) >= self.core.weight_rows:
                     raise UnsupportedError(node.name, "its window is too large", "use two smaller pools")
                 operation = self._convolution(node, tensor, [(node.source, False, node.window)])
-                operation.passes, operation.gate = list(max_pool_passes(node)), node.source
+                operation.passes = list(max_pool_passes(node))
+                operation.operand, operation.gated = node.source, True
             case GlobalPool():
                 self._reduce(Reduction(tensor, self.tensors[node.source], isa.Reduction[node.kind.upper()]))
             case Lookup():
@@ -101,7 +102,7 @@ class Lowering:
         broadcast = points if len(points) < len(parts) else set()
         reads = [(source, part in broadcast, window) for part, source, window in parts]
         operation = self._convolution(node, output, reads, node.shuffle)
-        operation.passes = list(linear_passes(node, broadcast, operation.stride[0], operation.plane_cycles))
+        self._choose_passes(operation, node, broadcast)
         if max(len(one.steps) for one in operation.passes) >= self.core.weight_rows:
             self.operations.remove(operation)
             *carried, rest = in_two_parts(node, self.sizes, self.core.weight_rows - 1)
@@ -112,9 +113,19 @@ class Lowering:
             for digit in carried:  # they are no nodes of the graph
                 del self.tensors[digit]
             return operation
-        operation.gate = node.gate
         operation.macs = node.macs * output.layout.height * output.layout.width // node.shuffle**2
         return operation
+
+    def _choose_passes(self, operation: Convolution, node: Linear, broadcast: set[Term | Node]) -> None:
+        """A side read saves the array's steps, and halves the epilogue's rate."""
+        stride, plane_cycles = operation.stride[0], operation.plane_cycles
+        operation.operand, operation.gated = node.gate, node.gate is not None
+        operation.passes = list(linear_passes(node, broadcast, stride, plane_cycles, 0 * node.bias))
+        if self.core.side_reads and (parts := without_operand(node, broadcast)):
+            rest, operand, factors = parts
+            passes = list(linear_passes(rest, broadcast, stride, 2 * plane_cycles, factors))
+            if cycles_a_row(passes, 2 * plane_cycles) < cycles_a_row(operation.passes, plane_cycles):
+                operation.passes, operation.operand, operation.side = passes, operand, True
 
     def _convolution(
         self, node: Node, output: Tensor, reads: list[tuple[Node, bool, Window]], shuffle: int = 1
@@ -133,8 +144,15 @@ class Lowering:
                 for old, new in zip(operation.reads.get(tensor, taps), taps, strict=True)
             )
             operation.reads[tensor] = rows, columns
-        self.operations.append(operation)
+        sources = list(operation.reads)
+        turned = len(sources) == 1 and sources[0].channel_axis is not None
+        self.operations.insert(self._first_use(sources[0]) if turned else len(self.operations), operation)
         return operation
+
+    def _first_use(self, tensor: Tensor) -> int:
+        """The place just after it is first on the chip, where a reader needs no load of its own."""
+        meets = (n + 1 for n, one in enumerate(self.operations) if tensor in (one.output, *one.reads))
+        return next(meets, len(self.operations))
 
     def _broadcast(self, node: Node) -> Tensor:
         home = self.tensors[node]
@@ -177,8 +195,6 @@ class Lowering:
         maker.table, maker.output = table, output
 
     def _reduce(self, reduction: Reduction) -> None:
-        """Goes just after the source is first on the chip, where it needs no load of its own."""
         if reduction.slots > isa.REDUCER_SLOTS:
             raise UnsupportedError(reduction.output.name, "it pools too many channels", "use fewer")
-        meets = (n for n, one in enumerate(self.operations) if reduction.source in (one.output, *one.reads))
-        self.operations.insert(next(meets, len(self.operations)) + 1, reduction)
+        self.operations.insert(self._first_use(reduction.source), reduction)

@@ -45,7 +45,7 @@ class Batch:
 
     @property
     def rows_together(self) -> int:
-        return 1 + self.passes[0].paired
+        return self.passes[0].rows
 
 
 @dataclass(eq=False)
@@ -60,7 +60,9 @@ class Convolution:
     tensors: dict[tuple[Node | None, bool], Tensor] = field(default_factory=dict)
     reads: dict[Tensor, Reach] = field(default_factory=dict)
     passes: list[Pass] = field(default_factory=list)
-    gate: Node | None = None
+    operand: Node | None = None  # what the epilogue multiplies by, if `gated`, or else adds
+    gated: bool = False
+    side: bool = False  # the epilogue reads the operand itself
     table: Tensor | None = None
     macs: int = 0
 
@@ -78,7 +80,7 @@ class Convolution:
     @property
     def plane_cycles(self) -> int:
         """What the epilogue takes for nine outputs of a block."""
-        return self.chunks * self.output.layout.halves
+        return self.chunks * (2 if self.side else self.output.layout.halves)
 
     @property
     def anchor(self) -> Tensor:
@@ -90,9 +92,9 @@ class Convolution:
         """Each is small enough that the next ones load while it runs."""
         runs: list[list[Pass]] = []
         rows = 0
-        for one in sorted(self.passes, key=lambda one: one.paired):
+        for one in sorted(self.passes, key=lambda one: one.next):
             rows += 1 + len(one.steps)
-            if not runs or one.paired != runs[-1][0].paired or rows > self.core.weight_rows // 3:
+            if not runs or not self._follows(runs[-1][-1], one) or rows > self.core.weight_rows // 3:
                 runs.append([])
                 rows = 1 + len(one.steps)
             runs[-1].append(one)
@@ -100,12 +102,16 @@ class Convolution:
             Batch(run, sum(one.cycles(self.plane_cycles) for one in run), self._can_wrap(run)) for run in runs
         ]
 
+    def _follows(self, before: Pass, one: Pass) -> bool:
+        """Side reads move on evenly from pass to pass."""
+        return one.next == before.next and (not self.side or one.group == before.group + before.groups)
+
     def _can_wrap(self, passes: list[Pass]) -> bool:
         width = self.output.layout.width
         reads = [step.read for one in passes for step in one.steps]
         return (
-            (self.stride, self.shuffle, passes[0].paired, self.anchor.layout.width)
-            == ((1, 1), 1, False, width)
+            (self.stride, self.shuffle, passes[0].rows, self.anchor.layout.width)
+            == ((1, 1), 1, 1, width)
             and all(read.inputs == isa.Inputs.CHANNELS for read in reads)
             and width >= self.block + max(0, *(read.dx for read in reads))
         )

@@ -1,11 +1,12 @@
 """From a node to passes: the steps that the array takes for each block of pixels.
 
 The array has two halves of nine outputs. They make two groups of channels, or, where that shares
-more of their reads, one group in two rows.
+more of their reads, one group in two rows or in two phases of a pixel shuffle.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
 
@@ -28,16 +29,32 @@ class Step(NamedTuple):
     upper: bool = False
 
 
+class Next(IntEnum):
+    """What the upper half makes, counted from the lower."""
+
+    GROUP = 0
+    ROW = 1
+    COLUMN = 2  # after a pixel shuffle
+
+
 @dataclass(frozen=True)
 class Pass:
-    """Makes `group` and, with `both`, the next group or, if `paired`, the next row."""
+    """Makes `group` and, with `both`, what is `next`."""
 
     steps: list[Step]
-    scaling: np.ndarray  # bias, shift and shift below zero × outputs
+    scaling: np.ndarray  # bias, shift, shift below zero and the operand's factor × outputs
     group: int
     both: bool
-    paired: bool = False
+    next: Next = Next.GROUP
     phase: tuple[int, int] = (0, 0)  # of the pixel shuffle
+
+    @property
+    def groups(self) -> int:
+        return 1 + (self.both and self.next == Next.GROUP)
+
+    @property
+    def rows(self) -> int:
+        return 1 + (self.next == Next.ROW)
 
     def cycles(self, plane_cycles: int) -> int:
         """For a block, where the epilogue takes `plane_cycles` for each half."""
@@ -62,28 +79,34 @@ class Half(NamedTuple):
 
 
 def linear_passes(
-    node: Linear, broadcast: set[Term | Node], stride: int, plane_cycles: int
+    node: Linear, broadcast: set[Term | Node], stride: int, plane_cycles: int, factors: np.ndarray
 ) -> Iterator[Pass]:
     """`broadcast` holds the terms and gate that read one pixel everywhere. No shift may be negative."""
-    for index, (row, column) in enumerate(product(range(node.shuffle), repeat=2)):
-        halves = _halves(node, slice(index, None, node.shuffle**2), broadcast)
+    phases = {
+        (row, column): _halves(node, slice(index, None, node.shuffle**2), broadcast, factors)
+        for index, (row, column) in enumerate(product(range(node.shuffle), repeat=2))
+    }
+    depthwise = any(term.depthwise for term in node.terms)
+    for (row, column), halves in phases.items():
         for group in range(0, len(halves), 2):
             two = halves[group : group + 2]
             passes = [_joined(two, group, phase=(row, column))]
-            sparse = len(two) == 1 or any(term.depthwise for term in node.terms)
-            if sparse and node.shuffle == 1 and not node.wide:
-                paired = [
-                    _joined([half, half.lower(stride)], group + n, paired=True) for n, half in enumerate(two)
-                ]
-                if sum(one.cycles(plane_cycles) for one in paired) < 2 * passes[0].cycles(plane_cycles):
-                    passes = paired
+            if len(two) == 1 and node.shuffle == 2 and not node.wide:
+                passes = [] if column else [_joined([*two, phases[row, 1][group]], group, Next.COLUMN, (row, 0))]
+            elif (len(two) == 1 or depthwise) and node.shuffle == 1 and not node.wide:
+                paired = [_joined([half, half.lower(stride)], group + n, Next.ROW) for n, half in enumerate(two)]
+                passes = min(passes, paired, key=lambda each: cycles_a_row(each, plane_cycles))
             yield from passes
+
+
+def cycles_a_row(passes: list[Pass], plane_cycles: int) -> float:
+    return sum(one.cycles(plane_cycles) / one.rows for one in passes)
 
 
 def max_pool_passes(node: MaxPool) -> Iterator[Pass]:
     """The operands keep the maximum, and gate a sum of one."""
     groups = ceil_div(node.channels, LANES)
-    scaling = np.array([[1], [0], [0]]).repeat(2 * LANES, axis=1)
+    scaling = np.array([[1], [0], [0], [0]]).repeat(2 * LANES, axis=1)
     for group in range(0, groups, 2):
         steps = [
             _operand(
@@ -97,7 +120,7 @@ def max_pool_passes(node: MaxPool) -> Iterator[Pass]:
         yield Pass(steps, scaling, group, both=group + 1 < groups)
 
 
-def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node]) -> list[Half]:
+def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node], factors: np.ndarray) -> list[Half]:
     bias, shift = node.bias[outputs].astype(np.int64), node.shift[outputs]
     blocks: list[dict[tuple[int, int, Read], np.ndarray]] = [
         {} for _ in range(ceil_div(node.channels, LANES))
@@ -107,7 +130,7 @@ def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node]) -> list[H
             blocks[group][level, number, read] = block
         if term.source.low >= 0 or term.source.wide:  # the array reads unsigned bytes less 128
             bias += 128 * term.weight[outputs].sum(axis=(1, 2, 3), dtype=np.int64)
-    scaling = grouped(np.stack([bias, shift, shift + node.leak]), 1)
+    scaling = grouped(np.stack([bias, shift, shift + node.leak, factors[outputs]]), 1)
 
     def gate(group: int) -> Read | None:
         if node.gate is None:
@@ -118,7 +141,7 @@ def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node]) -> list[H
     return [Half(each, scaling[:, group], gate(group)) for group, each in enumerate(blocks)]
 
 
-def _joined(halves: list[Half], group: int, paired: bool = False, phase: tuple[int, int] = (0, 0)) -> Pass:
+def _joined(halves: list[Half], group: int, upper: Next = Next.GROUP, phase: tuple[int, int] = (0, 0)) -> Pass:
     """Digits go by Horner's rule. The accumulators may wrap on the way; the final sum fits."""
     low, high = halves[0].blocks, halves[1].blocks if halves[1:] else {}
     levels: dict[int, list[Step]] = {}
@@ -130,7 +153,7 @@ def _joined(halves: list[Half], group: int, paired: bool = False, phase: tuple[i
         steps += [first._replace(action=Action.SHIFT_ADD), *rest]
     steps += [_operand(half.gate, upper=bool(n)) for n, half in enumerate(halves) if half.gate]
     return Pass(
-        steps, np.hstack([halves[0].scaling, halves[-1].scaling]), group, len(halves) > 1, paired, phase
+        steps, np.hstack([halves[0].scaling, halves[-1].scaling]), group, len(halves) > 1, upper, phase
     )
 
 

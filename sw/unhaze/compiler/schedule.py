@@ -12,7 +12,7 @@ from .blocks import Read
 from .dram import Dram
 from .lowering import Lowering
 from .operations import Batch, Convolution, Reduction, Tensor
-from .passes import Pass
+from .passes import Next, Pass
 from .planner import Tiling, plan
 from .scratchpad import GRAIN, Scratchpad
 from .tile import Box, Placement, Tile, ring_mask
@@ -107,6 +107,10 @@ class Schedule:
                 fields |= {name: 2 * common[name] for name in ("source_row", "y_step", "target_row")}
                 fields |= {"rows": isa.ceil_div(common["rows"], 2), "odd": common["rows"] % 2}
                 fields["target_plane"] = common["target_row"]
+            if batch.passes[0].next == Next.COLUMN:
+                fields["target_plane"] = 1
+            if one.side:
+                fields |= _side_fields(tile, one, batch)
             fields["wrap"] = wraps = int(tile.placement.pad.wraps(one, batch))
             rows, columns = (
                 (1, fields["rows"] * fields["columns"]) if wraps else (fields["rows"], fields["columns"])
@@ -164,6 +168,18 @@ def _convolve_fields(tile: Tile, one: Convolution, box: Box) -> dict[str, int]:
         "high": one.clip[1],
         "wide": output.layout.wide,
         "lookup": one.table is not None,
-        "gated": one.gate is not None,
-        "gate_unsigned": one.gate is not None and one.gate.low >= 0,
+        "gated": one.gated,
+        "unsigned_operands": one.operand is not None and one.operand.low >= 0,
+    }
+
+
+def _side_fields(tile: Tile, one: Convolution, batch: Batch) -> dict[str, int]:
+    placement, operand, first = tile.placement, one.tensors[one.operand, False], batch.passes[0]
+    gain = placement.plane[operand] - placement.plane[one.output]
+    offset = tile.address(operand) - tile.address(one.output) + first.group * gain
+    return {
+        "side": 1,
+        "side_offset": offset % placement.capacity,
+        "side_pass": first.groups * gain % placement.capacity,
+        "side_plane": (placement.pitch if first.next == Next.ROW else placement.plane)[operand],
     }

@@ -51,8 +51,9 @@ def packed(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def _header(one: Pass) -> np.ndarray:
-    bias, shift, negative_shift = one.scaling
+    bias, shift, negative_shift, factor = one.scaling
     header = np.zeros((LANES, OUTPUTS), np.int64)
     header[: isa.SHIFT_INPUT] = bias >> 8 * np.arange(isa.SHIFT_INPUT)[:, None]
     header[isa.SHIFT_INPUT], header[isa.NEGATIVE_SHIFT_INPUT] = shift, negative_shift
+    header[isa.FACTOR_INPUT], header[isa.FACTOR_INPUT + 1] = factor, factor >> 8
     return header

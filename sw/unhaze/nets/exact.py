@@ -102,7 +102,7 @@ class SpectralFilter(nn.Module):
     def forward(self, x: Tensor, step: Step | None = None, out_step: Step | None = None) -> Tensor:
         if step is not None and out_step is not None and not self.training:
             knots, exponent = spectral.quantise_knots(np.array(self.weight.tolist()))
-            settings = {"knots": knots.tolist(), "exponent": exponent, "bits": self.bits}
+            settings = {"knots": knots.tolist(), "exponent": exponent, "bits": self.bits, "version": 2}
             return _exact("SpectralFilter", [x], [step], out_step, **settings)
         size = (x.shape[2], x.shape[3])
         rows, columns = (

@@ -12,6 +12,7 @@ import numpy as np
 from .. import pixels, spectral
 from ..errors import UnsupportedError
 from ..graph import Equalise, GlobalPool, Node
+from ..spectral_v1 import SpectralFilterV1
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class Operator:
             shift, peak = round(math.log2(self.step / self.steps[0])), 1 << self.settings["bits"] - 1
             require(exponent <= -9, "its filter has a gain of 32 or more", "train it with weight decay")
             require(-12 <= shift <= 12, "its two steps are too far apart", "calibrate its quantisers")
-            return spectral.SpectralFilter(
-                **shape, low=-peak, high=peak - 1, knots=knots, exponent=exponent, shift=shift
-            )
+            kind = spectral.SpectralFilter if self.settings.get("version", 1) > 1 else SpectralFilterV1
+            return kind(**shape, low=-peak, high=peak - 1, knots=knots, exponent=exponent, shift=shift)
         require(source.low >= 0, "its input is signed", "give it the unsigned 8-bit image")
         if self.kind == "Equalise":
             require(source.channels <= 9, "it has more than nine channels", "equalise nine at a time")
