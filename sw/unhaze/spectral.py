@@ -97,7 +97,9 @@ class SpectralFilter(Composite):
         cosine, sine = waves(width // 2 + 1, width)
         # Zero and Nyquist stand alone. The others stand for their negatives too, and never pass two thirds.
         alone = (2 * np.arange(len(cosine)) % width == 0)[:, None]
-        codes = np.where(alone, 1, 1.5) * 2.0 ** _spare_bits(len(cosine))[:, None] * WIDE / 128  # for a mean of 1
+        codes = (
+            np.where(alone, 1, 1.5) * 2.0 ** _spare_bits(len(cosine))[:, None] * WIDE / 128
+        )  # for a mean of 1
         forward = [wave * codes / width for wave in (cosine, -sine)]
         shift = _precision(np.vstack(forward))
         rows = self._transpose("rows", self.source, width, channels_to_rows=True)
@@ -133,9 +135,7 @@ class SpectralFilter(Composite):
         )
         # Each tensor holds two for every k: the cosine's and the sine's, or k's and -k's, or sum and difference.
         ones, zeros = np.ones(len(cosine)), np.zeros(len(cosine))
-        first, second = (
-            _interleaved(*map(np.diag, pair)).T for pair in ((ones, zeros), (zeros, ones))
-        )
+        first, second = (_interleaved(*map(np.diag, pair)).T for pair in ((ones, zeros), (zeros, ones)))
         alike, opposite = _interleaved(first, first), _interleaved(second, -second)
         a, b = [(x, alike), (y, opposite)], [(y, alike), (x, -opposite)]
 

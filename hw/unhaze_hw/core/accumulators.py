@@ -119,5 +119,7 @@ class Accumulators(wiring.Component):
                     held.negative_shift.eq(byte(waiting[isa.NEGATIVE_SHIFT_INPUT], output)),
                 ]
                 if self.config.side_reads:
-                    m.d.sync += held.factor.eq(Cat(byte(part, output) for part in waiting[isa.FACTOR_INPUT :]))
+                    m.d.sync += held.factor.eq(
+                        Cat(byte(part, output) for part in waiting[isa.FACTOR_INPUT :])
+                    )
         return scaling

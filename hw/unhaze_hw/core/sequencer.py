@@ -80,7 +80,11 @@ class Sequencer(wiring.Component):
 
         with m.FSM() as fsm:
             with m.State("idle"):
-                m.d.sync += [self.row.eq(job.weight_row), passes.eq(job.passes), side_offset.eq(job.side_offset)]
+                m.d.sync += [
+                    self.row.eq(job.weight_row),
+                    passes.eq(job.passes),
+                    side_offset.eq(job.side_offset),
+                ]
                 with m.If(self.start):
                     m.next = "ask"
             with m.State("ask"), m.If(~header_waiting):

@@ -110,8 +110,7 @@ class Convolution:
         width = self.output.layout.width
         reads = [step.read for one in passes for step in one.steps]
         return (
-            (self.stride, self.shuffle, passes[0].rows, self.anchor.layout.width)
-            == ((1, 1), 1, 1, width)
+            (self.stride, self.shuffle, passes[0].rows, self.anchor.layout.width) == ((1, 1), 1, 1, width)
             and all(read.inputs == isa.Inputs.CHANNELS for read in reads)
             and width >= self.block + max(0, *(read.dx for read in reads))
         )

@@ -92,9 +92,13 @@ def linear_passes(
             two = halves[group : group + 2]
             passes = [_joined(two, group, phase=(row, column))]
             if len(two) == 1 and node.shuffle == 2 and not node.wide:
-                passes = [] if column else [_joined([*two, phases[row, 1][group]], group, Next.COLUMN, (row, 0))]
+                passes = (
+                    [] if column else [_joined([*two, phases[row, 1][group]], group, Next.COLUMN, (row, 0))]
+                )
             elif (len(two) == 1 or depthwise) and node.shuffle == 1 and not node.wide:
-                paired = [_joined([half, half.lower(stride)], group + n, Next.ROW) for n, half in enumerate(two)]
+                paired = [
+                    _joined([half, half.lower(stride)], group + n, Next.ROW) for n, half in enumerate(two)
+                ]
                 passes = min(passes, paired, key=lambda each: cycles_a_row(each, plane_cycles))
             yield from passes
 
@@ -141,7 +145,9 @@ def _halves(node: Linear, outputs: slice, broadcast: set[Term | Node], factors: 
     return [Half(each, scaling[:, group], gate(group)) for group, each in enumerate(blocks)]
 
 
-def _joined(halves: list[Half], group: int, upper: Next = Next.GROUP, phase: tuple[int, int] = (0, 0)) -> Pass:
+def _joined(
+    halves: list[Half], group: int, upper: Next = Next.GROUP, phase: tuple[int, int] = (0, 0)
+) -> Pass:
     """Digits go by Horner's rule. The accumulators may wrap on the way; the final sum fits."""
     low, high = halves[0].blocks, halves[1].blocks if halves[1:] else {}
     levels: dict[int, list[Step]] = {}

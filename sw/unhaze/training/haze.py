@@ -13,6 +13,7 @@ from ..graph import Size
 
 _NOISE_SIDE = 256
 _SKY_SIZE = (24, 24)
+_FIT_SIZE, _FIT_SIGMA = (72, 96), 2.5
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,26 @@ def varied(random: Generator, hazy: np.ndarray, clear: np.ndarray) -> Scene:
         hazy = cv2.addWeighted(hazy, 1 - thinning, clear, thinning, 0)
     gain = random.uniform(0.88, 1.12) * _tint(random, 0.03)
     return Scene(_toned(hazy, gain * random.uniform(0.95, 1.05) * _tint(random, 0.02)), _toned(clear, gain))
+
+
+def transplanted(hazy: np.ndarray, clear: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """`other` under a real pair's haze, fitted as `gain · clear + veil` around each point.
+
+    Real sets repeat a few scenes, which a network would otherwise learn by heart.
+    """
+
+    def around(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(values, (0, 0), _FIT_SIGMA)
+
+    y, x = (resized(picture, _FIT_SIZE).astype(np.float32) for picture in (hazy, clear))
+    mean_x, mean_y = around(x), around(y)
+    covariance, variance = (around(x * each) - mean_x * mean for each, mean in ((y, mean_y), (x, mean_x)))
+    gain = (around(covariance @ np.ones(3, np.float32)) / around(variance @ np.ones(3, np.float32) + 30))[
+        ..., None
+    ]
+    gain = gain.clip(0.03, 1).repeat(3, 2)
+    gain, veil = (resized(each, other.shape[:2]) for each in (gain, around(mean_y - gain * mean_x)))
+    return cv2.add(cv2.multiply(other, gain, dtype=cv2.CV_32F), veil, dtype=cv2.CV_8U)
 
 
 @cache

@@ -21,6 +21,7 @@ from .recipe import Data
 
 CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
 SMALLEST_VIEW = 0.7  # share of each side that a resized scene shows
+TRANSPLANTED = 0.55  # share of the real hazes that are moved to another scene
 
 
 class Source:
@@ -62,8 +63,13 @@ class Source:
         distance = cv2.convertScaleAbs(distance, alpha=255 / (float(distance.max()) or 1))
         return datasets.without_border(clear), datasets.without_border(distance)
 
-    def scene(self, index: int, random: Generator, size: Size | None) -> Scene:
-        """At its own size, or a random view of it at `size`."""
+    def any_clear(self, random: Generator, size: Size) -> np.ndarray:
+        index = int(random.integers(len(self.training)))
+        clear = self._layers(index)[isinstance(self.items[index], datasets.Pair)]
+        return _mirrored(random, _view(random, (clear,), size))[0]
+
+    def scene(self, index: int, random: Generator, size: Size | None, lender: Source | None = None) -> Scene:
+        """At its own size, or a random view of it at `size`. A real haze may move to a scene of `lender`."""
         item, layers = self.items[index], self._layers(index)
         if size is not None:
             layers = _view(random, layers, size)
@@ -71,7 +77,12 @@ class Source:
             if index in self.validation:
                 return Scene(layers[0], layers[1])
             layers = _mirrored(random, layers)
-            return haze.varied(random, *layers) if self.vary else Scene(layers[0], layers[1])
+            if not self.vary:
+                return Scene(layers[0], layers[1])
+            if lender and random.random() < TRANSPLANTED:
+                other = lender.any_clear(random, layers[0].shape[:2])
+                layers = haze.transplanted(layers[0], layers[1], other), other
+            return haze.varied(random, *layers)
         layers = _mirrored(random, layers)
         if isinstance(item, Path):
             return haze.photographed(random, haze.outdoor(random, layers[0]))
@@ -105,5 +116,7 @@ class Mixture:
 
     def draw(self, random: Generator, size: Size | None, place: float) -> Scene:
         """`place`, in 0..1, picks the source. Spreading it evenly gives each batch the same mix."""
-        source = self.sources[int(np.searchsorted(self.limits[:-1], place))]
-        return source.scene(int(random.integers(len(source.training))), random, size)
+        source, lender = (
+            self.sources[n] for n in np.searchsorted(self.limits[:-1], [place, random.random()])
+        )
+        return source.scene(int(random.integers(len(source.training))), random, size, lender)
