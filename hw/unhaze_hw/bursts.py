@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from . import axi
 from .parts import log2, named, register
 
-OUTSTANDING = 8  # bursts
+OUTSTANDING = 8  # bursts; a power of two
 
 # `rows` × `planes` runs of `run_bytes` each, planes first. Every count is at least 1, and both
 # strides are multiples of the bus width, so that all runs start at the same byte of a beat.
@@ -114,7 +114,7 @@ class _Master(wiring.Component):
         splitter = BurstSplitter(self.bus_bytes, self.burst_beats)
         m.submodules.splitter = ResetInserter(self.abort)(splitter)
         outstanding = Signal(range(OUTSTANDING + 1))
-        free = ~address.valid & (outstanding < OUTSTANDING) & allowed & ~self.abort
+        free = ~address.valid & ~outstanding[-1] & allowed & ~self.abort
         issued = named(m, splitter.o.valid & free)
         m.d.comb += [
             self.idle.eq(splitter.i.ready & (outstanding == 0) & drained),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -35,14 +35,16 @@ class _Gearbox(wiring.Component):
         self.ends_run = register(1, "ends_run")
         self.ends_row = register(1, "ends_row")
         self.ends_block = register(1, "ends_block")
+        self.advance = register(6, "advance")  # from it to the piece after
         self.pending = Signal()  # there is a next piece
+        self.next_beats, self.next_position = Signal(len(self.beats)), Signal(len(self.position))
+        self.next_pending = Signal()
 
     def follow(self, m: Module, bus: Any, beat_moved: Any, piece_moved: Any, drained: Any) -> None:
         """Keeps count of the pieces of a block, while `bus` moves its beats."""
         block = register(BLOCK)
         left, planes, rows = register(18), register(12), register(14)  # from the piece after the next
         gap = register(self.shift + 1)  # bytes from the end of a run to the start of the next
-        advance = register(6)
         starting = Signal()
 
         m.d.comb += [
@@ -53,17 +55,19 @@ class _Gearbox(wiring.Component):
             bus.abort.eq(self.abort),
             self.error.eq(bus.error),
         ]
-        m.d.sync += [starting.eq(bus.block.valid), self.beats.eq(self.beats + beat_moved)]
-        with m.If(piece_moved):
-            m.d.sync += [self.position.eq(self.position + advance), self.pending.eq(~self.ends_block)]
-        with m.If(starting):
-            m.d.sync += self.pending.eq(1)
+        m.d.comb += [
+            self.next_beats.eq(Mux(self.idle, 0, self.beats + beat_moved)),
+            self.next_position.eq(Mux(piece_moved, self.position + self.advance, self.position)),
+            self.next_pending.eq((starting | self.pending & ~(piece_moved & self.ends_block)) & ~self.abort),
+        ]
+        m.d.sync += [starting.eq(bus.block.valid & ~self.abort), self.pending.eq(self.next_pending)]
+        m.d.sync += [self.beats.eq(self.next_beats), self.position.eq(self.next_position)]
         with m.If(starting | piece_moved):
             ends_run = named(m, (left[5:] == 0) & (left[:5] <= block.piece_bytes))
             ends_row = named(m, ends_run & (planes[1:] == 0))
             m.d.sync += [
                 self.size.eq(Mux(ends_run, left, block.piece_bytes)),
-                advance.eq(Mux(ends_run, left[:5] + gap, block.piece_bytes)),
+                self.advance.eq(Mux(ends_run, left[:5] + gap, block.piece_bytes)),
                 self.ends_run.eq(ends_run),
                 self.ends_row.eq(ends_row),
                 self.ends_block.eq(ends_row & (rows[1:] == 0)),
@@ -73,14 +77,19 @@ class _Gearbox(wiring.Component):
                 m.d.sync += [planes.eq(block.planes), rows.eq(rows - 1)]
             with m.Elif(ends_run):
                 m.d.sync += planes.eq(planes - 1)
-        with m.If(self.idle):
-            new = self.block.p
-            start = new.address[: self.shift]
+        new = self.block.p
+        start = new.address[: self.shift]
+        with m.If(~self.pending & ~starting):
             m.d.sync += [block.eq(new), left.eq(new.run_bytes), planes.eq(new.planes), rows.eq(new.rows)]
-            m.d.sync += [self.beats.eq(0), self.position.eq(start)]
             m.d.sync += gap.eq(start + (-(start + new.run_bytes[: self.shift]))[: self.shift])
-        with m.If(self.abort):
-            m.d.sync += [self.pending.eq(0), starting.eq(0)]
+        with m.If(self.idle):
+            m.d.comb += self.next_position.eq(start)
+
+    def within(self, ahead: Any, behind: Any, most: int) -> Any:
+        """Compares two counts of beats. As a table, since a carry chain would be slower."""
+        laps, bits = 2 * self.slots, log2(self.slots) + 1
+        table = Cat((first - second) % laps <= most for second in range(laps) for first in range(laps))
+        return table.bit_select(Cat(ahead[:bits], behind[:bits]), 1)
 
 
 def piece_layout(piece_bytes: int) -> data.StructLayout:
@@ -106,16 +115,19 @@ class BlockReader(_Gearbox):
         ring = [register(8 * self.bus_bytes) for _ in range(self.slots)]
         slot_bits = log2(self.slots)
         slot, offset = self.position[self.shift :], self.position[: self.shift]
-        filled = named(m, (self.beats - slot)[: len(slot)])
 
-        m.d.comb += bus.o.ready.eq(filled < self.slots)
+        m.d.comb += bus.o.ready.eq(self.within(self.beats, slot, self.slots - 1))
         arrived = named(m, bus.o.valid & bus.o.ready)
         for index, beat in enumerate(ring):
-            with m.If(arrived & (self.beats[:slot_bits] == index)):
+            with m.If(bus.o.ready & (self.beats[:slot_bits] == index)):
                 m.d.sync += beat.eq(bus.o.payload)
 
-        complete = offset + self.size <= filled << self.shift
-        moved = named(m, self.pending & complete & (~self.o.valid | self.o.ready))
+        available = register(signed(len(self.position)))  # bytes from the next piece on
+        moved = named(m, self.pending & (available >= self.size) & (~self.o.valid | self.o.ready))
+        gained = named(m, available + (arrived << self.shift))
+        m.d.sync += available.eq(Mux(moved, gained - self.advance, gained))
+        with m.If(self.idle):
+            m.d.sync += available.eq(-self.block.p.address[: self.shift])
         self.follow(m, bus, arrived, moved, drained=~self.o.valid)
         window = Cat(select(m, ring[n:] + ring[:n], slot[:slot_bits]) for n in range(self.reach))
         with m.If(~self.o.valid | self.o.ready):
@@ -133,7 +145,7 @@ class BlockReader(_Gearbox):
 
 
 class BlockWriter(_Gearbox):
-    """Takes a piece in every cycle for which the bus has kept up. `i.ready` depends on registers alone."""
+    """Takes a piece in every cycle for which the bus has kept up. `i.ready` is a register."""
 
     def __init__(self, bus_bytes: int, burst_beats: int, piece_bytes: int) -> None:
         members = {"axi": Out(axi.write_port(bus_bytes)), "i": In(stream.Signature(8 * piece_bytes))}
@@ -146,17 +158,9 @@ class BlockWriter(_Gearbox):
         ring = [[register(8) for _ in range(self.bus_bytes)] for _ in range(self.slots)]
         slot_bits = log2(self.slots)
         slot, offset = self.position[self.shift :], self.position[: self.shift]
-        # As a table, since a carry chain here would slow everything that waits on `i.ready`.
-        laps = 2 * self.slots
-        table = Cat(
-            (ahead - behind) % laps <= self.slots - self.reach
-            for behind in range(laps)
-            for ahead in range(laps)
-        )
-        has_room = table.bit_select(Cat(slot[: slot_bits + 1], self.beats[: slot_bits + 1]), 1)
-
+        has_room = self.within(self.next_position[self.shift :], self.next_beats, self.slots - self.reach)
+        m.d.sync += self.i.ready.eq(self.next_pending & has_room)
         m.d.comb += [
-            self.i.ready.eq(self.pending & has_room),
             bus.i.valid.eq(slot != self.beats),
             bus.i.payload.eq(select(m, [Cat(beat) for beat in ring], self.beats[:slot_bits])),
         ]

@@ -59,6 +59,13 @@ def in_turn(m: Module, values: Sequence[Any], phase: Any) -> Any:
     return delayed(m, Mux(phase, value, second[0]), domain="fast") if second else value
 
 
+def multiplied(m: Module, platform: Any, left: Any, right: Any, domain: str = "sync") -> Any:
+    """The signed product, two cycles later. A `platform` can map it by hand; AMD's tools infer a DSP."""
+    if platform is not None:
+        return platform.multiplied(m, left, right)
+    return delayed(m, delayed(m, left, domain=domain) * delayed(m, right, domain=domain), domain=domain)
+
+
 def select(m: Module, options: list[Any], index: Any) -> Signal:
     """`options[index]`, as one signal however often it is read."""
     chosen = Signal(Value.cast(options[0]).shape())

@@ -27,10 +27,10 @@ _ZERO_FILL = re.compile(
 )
 
 
-def convert(component: Any, name: str, ports: list[Any] | None = None) -> str:
+def convert(component: Any, name: str, ports: list[Any] | None = None, platform: Any = None) -> str:
     """With no source paths in it, so that equal designs give equal text."""
     command = [str(tools.find("yosys")), "-q", "-"]
-    design = _ZERO_FILL.sub("", rtlil.convert(component, name=name, ports=ports, emit_src=False))
+    design = _ZERO_FILL.sub("", rtlil.convert(component, name, platform, ports=ports, emit_src=False))
     passes = "proc -nomux -norom; memory_collect; opt_clean -purge; write_verilog -norename"
     script = f"read_rtlil <<rtlil\n{design}\nrtlil\n{passes}"
     return subprocess.run(command, input=script, check=True, capture_output=True, text=True).stdout

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from unhaze.isa import LANE_SHIFT, LANES, NEIGHBOURS, OUTPUTS, Inputs
 
-from ..parts import WORD_BITS, byte, delayed, first_half, in_turn, named, register
+from ..parts import WORD_BITS, byte, delayed, first_half, in_turn, multiplied, named, register
 
 SUM_BITS = 19
 CASCADE_BITS = LANE_SHIFT + SUM_BITS
@@ -66,9 +66,7 @@ class MultiplierArray(wiring.Component):
                     else:
                         taps = {p: byte(self.window[p + lane], output) for p in pixels}
                         activation = feed([Mux(depthwise, taps[p], common[p, lane]) for p in pixels], lane)
-                    left = delayed(m, packed[output][lane], domain=domain)
-                    right = delayed(m, activation.as_signed(), domain=domain)
-                    product = delayed(m, left * right, domain=domain)
+                    product = multiplied(m, platform, packed[output][lane], activation.as_signed(), domain)
                     before, total = total, register(signed(CASCADE_BITS), "cascade")
                     m.d[domain] += total.eq(before + product if lane else product)
                 for pixel in pixels:

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from unhaze.graph import ACCUMULATOR_BITS, GATED_ACCUMULATOR_BITS
 from unhaze.isa import FACTOR_BITS
 
-from ..parts import delayed, first_half, in_turn, register
+from ..parts import delayed, first_half, in_turn, multiplied, register
 
 PRODUCT_BITS = GATED_ACCUMULATOR_BITS + 9
 
@@ -53,10 +53,11 @@ class Gate(wiring.Component):
 
         for first in range(0, len(self.o), self.share):
             pixels = range(first, first + self.share)
-            left, right, addend = (in_turn(m, each, phase) for each in zip(*map(inputs, pixels), strict=True))
-            left, right = (delayed(m, each, self.share - 1, domain) for each in (left, right))
+            *factors, addends = zip(*map(inputs, pixels), strict=True)
+            left, right = (in_turn(m, each, phase) if each[1:] else each[0] for each in factors)
+            product, addend = multiplied(m, platform, left, right, domain), in_turn(m, addends, phase)
             total = register(signed(PRODUCT_BITS), "total")
-            m.d[domain] += total.eq(delayed(m, left * right, domain=domain) + addend)
+            m.d[domain] += total.eq(product + addend)
             for pixel in pixels:
                 result = delayed(m, total, pixels[-1] - pixel, domain)
                 m.d.comb += self.o[pixel].eq(delayed(m, result, self.share - 1))

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from unhaze import isa
 
 from ..dma import piece_layout
-from ..parts import WORD_BITS, delayed, named, struct
+from ..parts import WORD_BITS, delayed, named, register, struct
 from .cursor import follow_runs
 from .epilogue import TABLE_WRITE
 from .scratchpad import write_members
@@ -34,10 +34,11 @@ class Loader(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.transposer = transposer = Transposer()
-        # Keeps the scratchpad's late `ready` away from the gearbox.
+        # Keeps the gearbox going while a word waits for its bank.
         m.submodules.queue = queue = fifo.SyncFIFOBuffered(width=self.i.payload.shape().size, depth=4)
         wiring.connect(m, wiring.flipped(self.i), queue.w_stream)
-        job, piece, place = self.instruction, self.i.payload.shape()(queue.r_data), self.o.place
+        job, piece = self.instruction, self.i.payload.shape()(queue.r_data)
+        place = self.o.place.signature.create()
         transposes, fills_table = (
             delayed(m, job.opcode == op) for op in (isa.Opcode.TRANSPOSE, isa.Opcode.TABLE)
         )
@@ -55,16 +56,29 @@ class Loader(wiring.Component):
             transposer.i.p.last.eq(piece.ends_run),
             transposer.o.ready.eq(place.ready),
             queue.r_en.eq(Mux(transposes, transposer.i.ready, place.ready)),
-            self.busy.eq(transposer.busy | (queue.level != 0)),
             place.valid.eq(transposer.o.valid | queue.r_rdy & ~transposes & ~fills_table),
             place.p.address.eq(Mux(transposes, transposer.o.p.address, address)),
             place.p.enable.eq(Mux(transposes, 1, present)),
         ]
         written = [Mux(transposes, transposer.o.p.word, words[0]), *words[1:]]
-        m.d.comb += [port.eq(word) for port, word in zip(self.o.words, written, strict=True)]
+        self._hand_over(m, place, written)
+        m.d.comb += self.busy.eq(transposer.busy | (queue.level != 0) | ~place.ready)
         m.d.sync += [
             self.table.valid.eq(moved & fills_table),
             self.table.index.eq(address),
             self.table.word.eq(words[0]),
         ]
         return m
+
+    def _hand_over(self, m: Module, place: Any, words: list[Any]) -> None:
+        """Keeps a write that the scratchpad refuses, since its `ready` comes too late to stop all this."""
+        offered, waiting = Cat(place.payload, *words), Signal()
+        kept = register(len(offered))
+        with m.If(~waiting):
+            m.d.sync += kept.eq(offered)
+        m.d.sync += waiting.eq(self.o.place.valid & ~self.o.place.ready)
+        m.d.comb += [
+            place.ready.eq(~waiting),
+            self.o.place.valid.eq(waiting | place.valid),
+            Cat(self.o.place.payload, *self.o.words).eq(Mux(waiting, kept, offered)),
+        ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -49,42 +49,40 @@ class Sequencer(wiring.Component):
         m = Module()
         job, marks = self.instruction, self.marks
         header = struct(isa.PASS)(self.control[: isa.PASS.bits])
-        this_pass = register(struct(isa.PASS))
-        first_row, steps, passes = register(12), register(12), register(10)
-        rows, columns = register(14), register(14)
-        row_source, row_target = register(isa.ADDRESS_BITS), register(isa.ADDRESS_BITS)
-        cooldown, header_waiting = Signal(8), Signal()
-        header_arrived = delayed_flag(m, self.header, CONTROL_DELAY)
-        ends_row = named(m, (columns[6:] == 0) & (columns[:6] <= job.block))
-        last_row = named(m, rows[1:] == 0)
+        first_row, passes, both, opens_pass = register(12), register(10), register(1), register(1)
+        row_source, row_target, target, side_offset = (register(isa.ADDRESS_BITS) for _ in range(4))
+        # These count down to below zero, so that each test is one register: their sign.
+        steps, first_steps, rows, columns = (register(signed(bits)) for bits in (13, 13, 15, 15))
+        cooldown, period = Signal(signed(9), init=-1), register(signed(9))
+        cool, last_row, ends_row = cooldown[-1], rows[-1], columns[-1]
+        header_waiting, header_arrived = Signal(), delayed_flag(m, self.header, CONTROL_DELAY)
         carried = delayed(m, (job.columns - job.block)[:14])
 
         m.d.comb += [
-            marks.last.eq(steps[1:] == 0),
+            marks.last.eq(steps[-1]),
             marks.first.eq(self.row == first_row),
-            marks.both.eq(this_pass.both & ~(job.odd & last_row)),
-            marks.pixels.eq(Mux(ends_row & (last_row | ~job.wrap), columns, job.block)),
+            marks.both.eq(both & ~(job.odd & last_row)),
+            marks.pixels.eq(job.block + Mux(ends_row & (last_row | ~job.wrap), columns[:6] + 1, 0)),
+            marks.opens_pass.eq(opens_pass),
+            marks.target.eq(target),
+            marks.side_offset.eq(side_offset),
         ]
-        opens_pass, target, side_offset = register(1), register(isa.ADDRESS_BITS), register(isa.ADDRESS_BITS)
-        m.d.comb += [marks.opens_pass.eq(opens_pass), marks.target.eq(target)]
-        m.d.comb += marks.side_offset.eq(side_offset)
-        with m.If(cooldown[1:] != 0):
+        with m.If(~cool):
             m.d.sync += cooldown.eq(cooldown - 1)
         with m.If(self.header_used):
             m.d.sync += header_waiting.eq(0)
 
+        first_columns = delayed(m, job.columns - job.block - 1)
+
         def begin_row(source: Any, first_target: Any) -> None:
             source, first_target = named(m, source), named(m, first_target)
             m.d.sync += [row_source.eq(source), self.source.eq(source), self.x.eq(job.x)]
-            m.d.sync += [row_target.eq(first_target), target.eq(first_target), columns.eq(job.columns)]
+            m.d.sync += [row_target.eq(first_target), target.eq(first_target), columns.eq(first_columns)]
 
         with m.FSM() as fsm:
             with m.State("idle"):
-                m.d.sync += [
-                    self.row.eq(job.weight_row),
-                    passes.eq(job.passes),
-                    side_offset.eq(job.side_offset),
-                ]
+                m.d.sync += [self.row.eq(job.weight_row), passes.eq(job.passes)]
+                m.d.sync += side_offset.eq(job.side_offset)
                 with m.If(self.start):
                     m.next = "ask"
             with m.State("ask"), m.If(~header_waiting):
@@ -92,30 +90,32 @@ class Sequencer(wiring.Component):
                 m.d.sync += [header_waiting.eq(1), self.row.eq(self.row + 1), first_row.eq(self.row + 1)]
                 m.next = "read"
             with m.State("read"):
-                m.d.sync += [this_pass.eq(header), steps.eq(header.steps), opens_pass.eq(1)]
-                m.d.sync += [rows.eq(job.rows), self.y.eq(job.y)]
+                m.d.sync += [count.eq(header.steps - 2) for count in (steps, first_steps)]
+                m.d.sync += [period.eq(header.period - 2), both.eq(header.both), opens_pass.eq(1)]
+                m.d.sync += [rows.eq(job.rows - 2), self.y.eq(job.y)]
                 begin_row(job.source, job.target + header.offset)
                 with m.If(header_arrived):
                     m.next = "run"
-            with m.State("run"), m.If(~self.pause & (~marks.last | (cooldown[1:] == 0))):
+            with m.State("run"), m.If(~self.pause & (~marks.last | cool)):
                 m.d.comb += self.step.eq(1)
                 m.d.sync += [self.row.eq(self.row + 1), steps.eq(steps - 1)]
                 with m.If(marks.last):
-                    m.d.sync += [cooldown.eq(this_pass.period), steps.eq(this_pass.steps), opens_pass.eq(0)]
+                    m.d.sync += [cooldown.eq(period), steps.eq(first_steps), opens_pass.eq(0)]
+                    m.d.sync += [columns.eq(columns - job.block), target.eq(target + job.target_step)]
+                    m.d.sync += [self.source.eq(self.source + job.x_step), self.x.eq(self.x + job.x_step)]
+                    with m.If(ends_row):
+                        m.d.sync += [rows.eq(rows - 1), self.y.eq(self.y + job.y_step)]
+                    with m.If(ends_row & job.wrap):
+                        m.d.sync += [columns.eq(columns + carried), self.x.eq(self.x - carried)]
+                    with m.Elif(ends_row):
+                        begin_row(row_source + job.source_row, row_target + job.target_row)
                     with m.If(~ends_row | ~last_row):
-                        m.d.sync += [self.row.eq(first_row), columns.eq(columns - job.block)]
-                        m.d.sync += [self.source.eq(self.source + job.x_step), self.x.eq(self.x + job.x_step)]
-                        m.d.sync += target.eq(target + job.target_step)
-                        with m.If(ends_row):
-                            m.d.sync += [rows.eq(rows - 1), self.y.eq(self.y + job.y_step)]
-                        with m.If(ends_row & job.wrap):
-                            m.d.sync += [columns.eq(columns + carried), self.x.eq(self.x - carried)]
-                        with m.Elif(ends_row):
-                            begin_row(row_source + job.source_row, row_target + job.target_row)
-                    with m.Elif(passes[1:] != 0):
-                        m.d.sync += [passes.eq(passes - 1), side_offset.eq(side_offset + job.side_pass)]
-                        m.next = "ask"
+                        m.d.sync += self.row.eq(first_row)
                     with m.Else():
-                        m.next = "idle"
+                        m.d.sync += [passes.eq(passes - 1), side_offset.eq(side_offset + job.side_pass)]
+                        with m.If(passes[1:] != 0):
+                            m.next = "ask"
+                        with m.Else():
+                            m.next = "idle"
         m.d.comb += self.busy.eq(~fsm.ongoing("idle"))
         return m

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from unhaze import isa
 from unhaze.target import CoreConfig
 
-from ..parts import WORD_BITS, log2, named, register, select, struct
+from ..parts import WORD_BITS, delayed, log2, named, register, select, struct
 from .convolver import borrow_members
 from .cursor import follow_runs
 
@@ -62,7 +62,7 @@ class Storer(wiring.Component):
         with m.If(self.borrow.arrived):
             m.d.sync += [landed.eq(1), *(old.eq(new) for old, new in zip(landing, self.words, strict=True))]
         index = register(bank_bits)
-        pairs = job.piece_bytes > isa.LANES
+        pairs = delayed(m, job.piece_bytes > isa.LANES)
         advances = named(m, ~self.o.valid | self.o.ready)
         finishes = named(m, advances & (index | pairs >= going.final))
         piece = [select(m, held, index), select(m, held[1::2], index[1:])][: self.piece_words]
