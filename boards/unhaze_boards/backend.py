@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from unhaze import compiler
+from unhaze import compiler, isa
 from unhaze.backend import Backend, Options, Result
 from unhaze.graph import Graph, Size
 from unhaze.program import Program
@@ -26,16 +26,18 @@ class DriverBackend(Backend):
     def __init__(self, graph: Graph, options: Options, target: Board) -> None:
         super().__init__(graph, options)
         check_design(options.design)
-        if options.program:
-            check_program(options.program, target)
-        self.target = target
+        self.target, self._given = target, options.program
+        if self._given and self._given.board == target.name and self._given.instruction_set < isa.VERSION:
+            self._given = None  # an earlier release's: its graph is compiled again
+        if self._given:
+            check_program(self._given, target)
         self._programs = lru_cache(maxsize=4)(self.program_for)
 
     def program_for(self, size: Size) -> Program:
         if self.options.design == "finn":
             return finn.shared(finn.compile_graph(self.graph, size, self.target))
-        if (program := self.options.program) and program.frame == size:
-            return program
+        if self._given and self._given.frame == size:
+            return self._given
         return compiler.compile_graph(self.graph, size, self.target)
 
     def execute(self, frame: np.ndarray, strength: float) -> Result:

@@ -47,7 +47,7 @@ class PynqBackend(DriverBackend):
                 f"this bitstream's FINN layers are fixed to {built.model} at {built.width}×{built.height}; "
                 f"for this model at {size[1]}×{size[0]}, build another with MODEL and SIZE"
             )
-        if not self.options.program and (program := self.bundle.program(self.graph, size)):
+        if not self._given and (program := self.bundle.program(self.graph, size)):
             return program
         return super().program_for(size)
 

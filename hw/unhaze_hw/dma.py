@@ -124,8 +124,10 @@ class BlockReader(_Gearbox):
 
         available = register(signed(len(self.position)))  # bytes from the next piece on
         moved = named(m, self.pending & (available >= self.size) & (~self.o.valid | self.o.ready))
-        gained = named(m, available + (arrived << self.shift))
-        m.d.sync += available.eq(Mux(moved, gained - self.advance, gained))
+        # Both strobes come late, so they choose among sums rather than go into one.
+        spent = named(m, available - self.advance)
+        options = [each + gain for gain in (0, self.bus_bytes) for each in (available, spent)]
+        m.d.sync += available.eq(select(m, options, Cat(moved, arrived)))
         with m.If(self.idle):
             m.d.sync += available.eq(-self.block.p.address[: self.shift])
         self.follow(m, bus, arrived, moved, drained=~self.o.valid)

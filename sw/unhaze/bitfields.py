@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Field(NamedTuple):
     name: str
@@ -33,6 +35,15 @@ class Layout:
                 raise OverflowError(f"{value} does not fit the field '{name}'")
             packed |= (value & mask) << offset
         return packed
+
+    def fill(self, records: np.ndarray, **columns: np.ndarray) -> None:
+        """Sets unsigned fields of whole bytes in many records at once, each a row of bytes."""
+        for name, values in columns.items():
+            offset, _, mask = self._places[name]
+            if values.max(initial=0) > mask:
+                raise OverflowError(f"{values.max()} does not fit the field '{name}'")
+            for shift in range(0, mask.bit_length(), 8):
+                records[:, (offset + shift) // 8] = values >> shift
 
     def unpack(self, packed: int) -> dict[str, int]:
         return {

@@ -93,8 +93,18 @@ def from_arrays(arrays: Any) -> Graph:
 
 
 def save(graph: Graph, path: str | Path) -> None:
-    with replacing(Path(path)) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, **to_arrays(graph))  # type: ignore[arg-type]
+    write(path, to_arrays(graph))
+
+
+def write(path: str | Path, arrays: dict[str, np.ndarray]) -> None:
+    """As `np.savez_compressed`, at zlib's fastest level."""
+    with (
+        replacing(Path(path)) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
+    ):
+        for name, array in arrays.items():
+            with file.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
 
 
 def load(path: str | Path) -> Graph:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from . import graph_file
+from . import graph_file, isa
 from .errors import UnhazeError
-from .files import replacing
 from .graph import Graph, Size
 from .tensor_layout import TensorLayout
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".uhz"
 
 
@@ -37,6 +36,7 @@ class Program:
     macs: int
     cycles: int  # predicted
     code: np.ndarray
+    instruction_set: int = field(default=isa.VERSION, kw_only=True)
 
     def save(self, path: str | Path) -> None:
         description: dict[str, Any] = {
@@ -46,12 +46,11 @@ class Program:
         }
         description |= {
             name: getattr(self, name)
-            for name in ("frame", "board", "signature", "work_bytes", "macs", "cycles")
+            for name in ("frame", "board", "signature", "work_bytes", "macs", "cycles", "instruction_set")
         }
         text = np.frombuffer(json.dumps(description).encode(), np.uint8)
         arrays: dict[str, Any] = {"program": text, "code": self.code, **graph_file.to_arrays(self.graph)}
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            np.savez_compressed(file, **arrays)
+        graph_file.write(path, arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> Program:
@@ -65,5 +64,6 @@ class Program:
                 f"its format is version {version}, and this unhaze reads {VERSION}; upgrade unhaze"
             )
         description |= {name: TensorLayout(**description[name]) for name in ("input", "output")}
+        description.setdefault("instruction_set", 1)  # which format 1 does not name
         description["frame"] = tuple(description["frame"])
         return cls(graph=graph_file.from_arrays(arrays), code=arrays["code"], **description)

@@ -67,7 +67,7 @@ def _precision(*matrices: np.ndarray) -> int:
 
 
 def _spare_bits(frequencies: int) -> np.ndarray:
-    """Above the lowest two, a wave is taken to span half of int8, as after a ReLU. The change clips beyond."""
+    """Above the lowest two, waves are taken to span half of int8, as after a ReLU. The change clips there."""
     return (np.arange(frequencies) > 1).astype(np.int64)
 
 
@@ -133,7 +133,7 @@ class SpectralFilter(Composite):
             self._sum(f"column_dft.{part}", [(node, diffused(forward * 2.0**shift))], shift)
             for part, node in zip(PARTS, spectrum, strict=True)
         )
-        # Each tensor holds two for every k: the cosine's and the sine's, or k's and -k's, or sum and difference.
+        # Each tensor holds a pair for every k: cosine and sine, or k and -k, or their sum and difference.
         ones, zeros = np.ones(len(cosine)), np.zeros(len(cosine))
         first, second = (_interleaved(*map(np.diag, pair)).T for pair in ((ones, zeros), (zeros, ones)))
         alike, opposite = _interleaved(first, first), _interleaved(second, -second)

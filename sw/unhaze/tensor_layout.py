@@ -1,6 +1,7 @@
 """How a tensor lies in DRAM."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,35 +27,35 @@ class TensorLayout:
     def of(cls, node: Node, size: Size) -> "TensorLayout":
         return cls(node.channels, size[0], size[1], node.wide, node.low < 0)
 
-    @property
+    @cached_property
     def size(self) -> Size:
         return self.height, self.width
 
-    @property
+    @cached_property
     def groups(self) -> int:
         return ceil_div(self.channels, LANES)
 
-    @property
+    @cached_property
     def halves(self) -> int:
         return 1 + self.wide
 
-    @property
+    @cached_property
     def planes(self) -> int:
         return self.groups * self.halves
 
-    @property
+    @cached_property
     def pixel_bytes(self) -> int:
         return min(self.channels, LANES)
 
-    @property
+    @cached_property
     def plane_stride(self) -> int:
         return round_up(self.width * self.pixel_bytes, ROW_ALIGNMENT)
 
-    @property
+    @cached_property
     def row_stride(self) -> int:
         return self.planes * self.plane_stride
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return self.height * self.row_stride
 

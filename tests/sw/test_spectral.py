@@ -28,6 +28,15 @@ def test_within_40_db_of_torch_on_a_photo(size):
     assert error.mean((2, 3)).abs().max() < 0.5
 
 
+def test_a_faint_map_on_a_large_mean_keeps_40_db():
+    """As under dense haze. Low frequencies take most of the filter, as they do once it is trained."""
+    layer = exact.SpectralFilter(8, bits=16).eval().requires_grad_(False)
+    torch.manual_seed(0)
+    layer.weight.normal_(std=0.05)[:, :, 2:5, :2] *= 6
+    x = (40 + 2 * torch.randn(1, 8, 58, 78)).round()
+    assert (layer(x, 1.0, 2.0**-8) - layer(x)).var((2, 3)).sum() < 1e-4 * layer(x).var((2, 3)).sum()
+
+
 @pytest.mark.parametrize("size", [(1, 1), (2, 1), (8, 12), (33, 35)])
 @pytest.mark.parametrize("spread", [0, 0.3])
 def test_the_largest_means_and_waves_do_not_saturate(size, spread):

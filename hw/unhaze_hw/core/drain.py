@@ -20,7 +20,7 @@ def place_layout(pixels: int) -> data.StructLayout:
 
 
 class Drain(wiring.Component):
-    """`due` names the first chunk two cycles after a block's `last` step. `place` and `side` follow it by one.
+    """`due` names a block's first chunk two cycles after its `last` step; `place` and `side` take three.
 
     An instruction with side reads leaves every second cycle empty, since they share a port with the results.
     """
@@ -43,6 +43,7 @@ class Drain(wiring.Component):
         m = Module()
         job, block = self.instruction, delayed(m, self.marks)
         first_side = delayed(m, self.marks.target + self.marks.side_offset)
+        final_chunk = delayed(m, job.chunks - 1)
         complete, active, resting = Signal(), Signal(), register(1)
         upper, both, high_bytes = register(1), register(1), register(1)
         chunk, pixels = register(5), register(6)
@@ -51,7 +52,7 @@ class Drain(wiring.Component):
         m.d.sync += [complete.eq(self.last), resting.eq(job.side & ~resting)]
         with m.If(~resting):
             m.d.sync += chunk.eq(chunk + 1)
-            with m.If(chunk + 1 >= job.chunks):
+            with m.If(chunk == final_chunk):
                 m.d.sync += [chunk.eq(0), plane.eq(plane + job.target_plane), side.eq(side + job.side_plane)]
                 m.d.sync += high_bytes.eq(job.wide & ~high_bytes)
                 with m.If(~high_bytes):

@@ -128,7 +128,7 @@ class Engines(wiring.Component):
             storer.instruction.eq(issuer.instruction),
             storer.start.eq(start & ~resolves),
             *(sink.eq(word) for sink, word in zip(storer.words, scratchpad.words, strict=True)),
-            storer.o.ready.eq(Mux(reduces, reducer.i.ready, self.store_data.ready)),
+            storer.o.ready.eq(reduces & reducer.i.ready | self.store_data.ready),
             reducer.instruction.eq(issuer.instruction),
             reducer.start.eq(start & resolves),
             reducer.i.valid.eq(storer.o.valid & reduces),

@@ -136,7 +136,6 @@ class Reducer(wiring.Component):
                 with m.If(slot.all()):
                     m.next = "count"
             with m.State("count"):
-                m.d.comb += self.i.ready.eq(1)
                 m.d.sync += [slot.eq(job.slot), left.eq(job.columns), cumulative.eq(0)]
                 with m.If(pending):
                     m.d.sync += pending.eq(0)
@@ -159,4 +158,6 @@ class Reducer(wiring.Component):
                     with m.If(left[1:] == 0):
                         m.next = "count"
         m.d.comb += self.busy.eq(pending | ~fsm.ongoing("count"))
+        # A cycle late, which is sooner than any REDUCE can follow.
+        m.d.sync += self.i.ready.eq(fsm.ongoing("count") & ~pending)
         return m

@@ -37,7 +37,7 @@ class Storer(wiring.Component):
         columns, plane, rows = register(14), register(12), register(14)  # columns are counted less one
         reading, claimed, landed, leaving = Signal(), Signal(), Signal(), Signal()
         ends_run = named(m, columns[bank_bits:] == 0)
-        ends_row = named(m, ends_run & (plane + 1 >= job.planes))
+        ends_row = named(m, ends_run & (plane == delayed(m, job.planes - 1)))
         address = follow_runs(m, job, self.start, request, self.banks, ends_run, ends_row)
         m.d.comb += [
             self.borrow.address.eq(address),
@@ -64,7 +64,8 @@ class Storer(wiring.Component):
         index = register(bank_bits)
         pairs = delayed(m, job.piece_bytes > isa.LANES)
         advances = named(m, ~self.o.valid | self.o.ready)
-        finishes = named(m, advances & (index | pairs >= going.final))
+        at_final = Mux(pairs, index[1:] == going.final[1:], index == going.final)
+        finishes = named(m, advances & at_final)
         piece = [select(m, held, index), select(m, held[1::2], index[1:])][: self.piece_words]
         with m.If(advances):
             m.d.sync += [

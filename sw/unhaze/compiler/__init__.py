@@ -3,6 +3,8 @@
 lowering (with passes, blocks) -> planner (with fusion, scratchpad, costs) -> schedule -> assembler
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .. import pixels
@@ -17,20 +19,26 @@ from .schedule import Schedule
 __all__ = ["Estimate", "Layer", "compile_graph", "estimate", "link", "schedule"]
 
 
+@contextmanager
+def _within_limits(frame: Size) -> Iterator[None]:
+    try:
+        yield
+    except OverflowError as error:
+        problem = f"{frame[1]}×{frame[0]} is too large for this network on the core"
+        raise UnhazeError(f"{problem}: {error}") from error
+
+
 def schedule(graph: Graph, frame: Size, target: Target, keep: bool = False) -> Schedule:
     """The core's share of the work: all of it, or a grid network's inner part."""
-    if (inner := pixels.inner(graph)) is not None:
-        graph, frame = inner, pixels.grid_size(frame)
-    return Schedule(graph, frame, target, keep)
+    with _within_limits(frame):
+        if (inner := pixels.inner(graph)) is not None:
+            graph, frame = inner, pixels.grid_size(frame)
+        return Schedule(graph, frame, target, keep)
 
 
 def link(graph: Graph, frame: Size, scheduled: Schedule) -> Program:
-    try:
+    with _within_limits(frame):
         code = scheduled.assembler.link()
-    except OverflowError as error:
-        raise UnhazeError(
-            f"{frame[1]}×{frame[0]} is too large for this network on the core: {error}"
-        ) from error
     target, lowered = scheduled.target, scheduled.lowered
     layouts = lowered.input.layout, lowered.output.layout
     predicted = _estimate(graph, frame, scheduled)

@@ -1,12 +1,12 @@
 """Collects instructions and data, works out who waits for whom, and lays out the program."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import isa
 from ..isa import Engine, Opcode
+from .costs import Cost
 
 # The engines that can touch the same on-chip memory.
 RIVALS = {
@@ -26,16 +26,15 @@ class Access(NamedTuple):
     writes: int = 0
 
 
-@dataclass(slots=True)
-class Instruction:
-    """`layer` names the tensor that it works for."""
+class Instruction(NamedTuple):
+    """`word` lacks the header's `next` and waits. `layer` names the tensor that it works for."""
 
-    opcode: Opcode
-    fields: dict[str, int]
-    access: Access
+    word: int
+    reads: int
+    writes: int
     layer: str
     after: tuple[int, ...]
-    cycles: int  # of a CONVOLVE
+    cost: Cost
 
 
 class Assembler:
@@ -53,15 +52,12 @@ class Assembler:
         return address
 
     def add(
-        self,
-        opcode: Opcode,
-        fields: dict[str, int],
-        access: Access,
-        layer: str,
-        stores: int = 0,
-        cycles: int = 0,
+        self, opcode: Opcode, fields: int, access: Access, layer: str, cost: Cost, stores: int = 0
     ) -> int:
-        """It waits for `stores` of the store engine's instructions, at least. Returns its engine's count."""
+        """`fields` are packed. It waits for `stores` of the store engine's instructions, at least.
+
+        Returns its engine's count.
+        """
         engine = isa.INSTRUCTIONS[opcode][0]
         assert engine is not None
         after = self._after[engine]
@@ -71,33 +67,30 @@ class Assembler:
         for rival in RIVALS[engine]:
             chain = self.chains[rival]
             for count in range(len(chain), after[rival], -1):
-                other = chain[count - 1].access
+                other = chain[count - 1]
                 if other.writes & touches or other.reads & writes:
                     after[rival] = count
                     break
-        self.chains[engine].append(Instruction(opcode, fields, access, layer, tuple(after), cycles))
+        self.chains[engine].append(Instruction(fields | opcode, reads, writes, layer, tuple(after), cost))
         return len(self.chains[engine])
 
     def link(self) -> np.ndarray:
         """The four first instructions, the data, then the rest of each chain."""
-        image = bytearray(self._data)
-        places = []
+        image = np.frombuffer(self._data, np.uint8).reshape(-1, isa.INSTRUCTION_BYTES).copy()
+        parts, places = [image], []
         for engine, chain in zip(Engine, self.chains, strict=True):
-            following = len(image) // isa.INSTRUCTION_BYTES
-            words = [
-                isa.INSTRUCTIONS[one.opcode][1].pack(
-                    opcode=one.opcode,
-                    next=following + n,
-                    **dict(zip(AFTER, one.after, strict=True)),
-                    **one.fields,
-                )
-                for n, one in enumerate(chain)
-            ]
-            first, *rest = (word.to_bytes(isa.INSTRUCTION_BYTES, "little") for word in (*words, Opcode.END))
-            image[engine * len(first) : (engine + 1) * len(first)] = first
-            image += b"".join(rest)
-            places += [engine, *range(following, following + len(rest))]
-        code = np.frombuffer(image, np.uint8)
+            following = sum(map(len, parts))
+            words = [one.word for one in chain] + [Opcode.END]
+            packed = bytearray().join(word.to_bytes(isa.INSTRUCTION_BYTES, "little") for word in words)
+            code = np.frombuffer(packed, np.uint8).reshape(len(words), -1)
+            waits = np.array([one.after for one in chain], np.int64).reshape(-1, len(Engine))
+            isa.TRANSFER.fill(
+                code[:-1], next=following + np.arange(len(chain)), **dict(zip(AFTER, waits.T, strict=True))
+            )
+            image[engine] = code[0]
+            parts.append(code[1:])
+            places += [engine, *range(following, following + len(chain))]
+        code = np.concatenate(parts).ravel()
         seal(code, places)
         return code
 

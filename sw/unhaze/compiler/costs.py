@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import isa
+from ..isa import Opcode
 from ..target import Target
 from .operations import Batch
 
@@ -19,6 +20,12 @@ QUOTIENT_CYCLES = 17
 class Traffic(NamedTuple):
     cycles: Any  # with the DRAM to itself, latency aside
     dram_bytes: Any
+
+
+class Cost(NamedTuple):
+    cycles: float  # with the DRAM to itself
+    dram_bytes: float = 0
+    borrows: int = 0  # cycles taken from the array
 
 
 def piece_bytes(pixel_bytes: int, target: Target) -> int:
@@ -43,8 +50,25 @@ def traffic(target: Target, runs: Any, run_bytes: Any, piece: int, aligned: Any)
     return Traffic(runs * cycles, runs * touched(memory.block_bytes, aligned) * memory.block_bytes)
 
 
-def convolve_cycles(batch: Batch, blocks: int) -> int:
-    return CONVOLVE_CYCLES + len(batch.passes) * PASS_CYCLES + blocks * batch.block_cycles
+def convolve(batch: Batch, blocks: int) -> Cost:
+    return Cost(CONVOLVE_CYCLES + len(batch.passes) * PASS_CYCLES + blocks * batch.block_cycles)
+
+
+def transfer(
+    target: Target, opcode: Opcode, runs: int, columns: int, run_bytes: int, piece: int, aligned: bool
+) -> Cost:
+    borrows = (
+        runs * isa.ceil_div(columns, target.core.banks) if opcode in (Opcode.STORE, Opcode.REDUCE) else 0
+    )
+    if opcode == Opcode.REDUCE:
+        return Cost(TRANSFER_CYCLES + max(runs * columns, borrows * BORROW_CYCLES), 0, borrows)
+    cycles, dram_bytes = map(float, traffic(target, runs, run_bytes, piece, aligned))
+    cycles = max(cycles, borrows * BORROW_CYCLES)
+    if opcode == Opcode.RESOLVE:
+        cycles = columns * piece * QUOTIENT_CYCLES
+    if opcode == Opcode.TRANSPOSE:
+        cycles = max(cycles, runs * isa.ceil_div(run_bytes, piece * isa.LANES) * (isa.LANES + 1))
+    return Cost(latency(target) + cycles, dram_bytes, borrows)
 
 
 def latency(target: Target) -> int:

@@ -43,7 +43,7 @@ class Batch:
     def weight_rows(self) -> int:
         return sum(1 + len(one.steps) for one in self.passes)
 
-    @property
+    @cached_property
     def rows_together(self) -> int:
         return self.passes[0].rows
 
@@ -82,7 +82,7 @@ class Convolution:
         """What the epilogue takes for nine outputs of a block."""
         return self.chunks * (2 if self.side else self.output.layout.halves)
 
-    @property
+    @cached_property
     def anchor(self) -> Tensor:
         """The source from which the steps' offsets count."""
         return next(tensor for tensor in self.reads if not tensor.broadcast)

@@ -114,7 +114,7 @@ def _best_tiling(group: Group, target: Target) -> Tiling | None:
     store = store + sum(one.source.layout.bytes / one.source.layout.pixel_bytes for one in group.reductions)
 
     batches = [batch for one in group.work for batch in one.batches]
-    compute = tiles * float(sum(costs.convolve_cycles(batch, 0) for batch in batches))
+    compute = tiles * float(sum(costs.convolve(batch, 0).cycles for batch in batches))
     for one, extents in group.work.items():
         for _, alike in groupby(one.batches, lambda batch: (batch.rows_together, batch.can_wrap)):
             batch, *others = alike

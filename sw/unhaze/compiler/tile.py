@@ -1,6 +1,7 @@
 """One tile of a group, placed in the scratchpad."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..graph import Size
 from .fusion import Extents
@@ -10,6 +11,7 @@ from .scratchpad import GRAIN, Scratchpad
 Box = tuple[Size, Size]  # rows and columns, each from and up to
 
 
+@lru_cache(maxsize=1 << 14)
 def ring_mask(start: int, length: int, size: int) -> int:
     """`length` bits from `start` on, wrapping at `size`."""
     bits = (1 << length) - 1 << start % size
@@ -26,6 +28,14 @@ class Placement:
             for values in (pad.start, pad.words, pad.pitch, pad.plane)
         )
         self.size, self.advance, self.loaded_words = int(pad.size), int(pad.advance), int(pad.loaded_words)
+        # A tile's origin moves evenly, so an address is linear in the tile's index.
+        self.origins: dict[Tensor, tuple[int, int, int]] = {}
+        for tensor in pad.group.extents:
+            (top, below), (left, beside) = (
+                [pad.origin(tensor, n, t, units[n]) for t in (0, 1)] for n in (0, 1)
+            )
+            pitch = self.pitch[tensor]
+            self.origins[tensor] = top * pitch + left, (below - top) * pitch, beside - left
 
 
 @dataclass
@@ -45,8 +55,10 @@ class Tile:
         placement = self.placement
         address = self.base + placement.start[tensor]
         if not tensor.broadcast:
-            top, left = (placement.pad.origin(tensor, n, self.index[n], placement.units[n]) for n in (0, 1))
-            address += (row - top) * placement.pitch[tensor] + column - left
+            first, down, across = placement.origins[tensor]
+            address += (
+                row * placement.pitch[tensor] + column - first - self.index[0] * down - self.index[1] * across
+            )
         return address % placement.capacity
 
     def mask(self, tensor: Tensor) -> int:

@@ -1,5 +1,7 @@
 """Instructions for the load and store engines."""
 
+from functools import cache, partial
+
 from .. import isa
 from ..isa import LANES, Opcode
 from ..target import Target
@@ -13,6 +15,17 @@ from .tile import Box, Tile
 class Transfers:
     def __init__(self, assembler: Assembler, dram: Dram, target: Target) -> None:
         self.assembler, self.dram, self.target = assembler, dram, target
+        self._cost = cache(partial(costs.transfer, target))
+
+    def add(self, opcode: Opcode, fields: dict[str, int], access: Access, layer: str, stores: int = 0) -> int:
+        columns, run_bytes, piece = (
+            fields.get("columns", 0),
+            fields.get("run_bytes", 0),
+            fields.get("piece_bytes", 0),
+        )
+        aligned = fields.get("address", 0) % self.target.memory.block_bytes == 0
+        cost = self._cost(opcode, fields["rows"] * fields["planes"], columns, run_bytes, piece, aligned)
+        return self.assembler.add(opcode, isa.TRANSFER.pack(**fields), access, layer, cost, stores)
 
     def load(self, tile: Tile, tensor: Tensor, box: Box, layer: str) -> None:
         if tensor.channel_axis is not None:
@@ -20,31 +33,29 @@ class Transfers:
         home = tensor.home or tensor
         fields = self._in_dram(home, box) | self._on_chip(tile, tensor, box)
         stores = self.dram.stores_before(home, box[0])
-        self.assembler.add(Opcode.LOAD, fields, Access(writes=tile.mask(tensor)), layer, stores)
+        self.add(Opcode.LOAD, fields, Access(writes=tile.mask(tensor)), layer, stores)
 
     def table(self, table: Tensor, mask: int, layer: str) -> None:
         fields = self._in_dram(table, whole(table)) | {"piece_bytes": table.layout.pixel_bytes}
-        self.assembler.add(
-            Opcode.TABLE, fields, Access(writes=mask), layer, self.dram.stores_before(table, (0, 1))
-        )
+        self.add(Opcode.TABLE, fields, Access(writes=mask), layer, self.dram.stores_before(table, (0, 1)))
 
     def store(self, tile: Tile, tensor: Tensor, box: Box) -> None:
         fields = self._in_dram(tensor, box) | self._on_chip(tile, tensor, box)
-        stores = self.assembler.add(Opcode.STORE, fields, Access(reads=tile.mask(tensor)), tensor.name)
+        stores = self.add(Opcode.STORE, fields, Access(reads=tile.mask(tensor)), tensor.name)
         self.dram.record(tensor, box[0], stores)
 
     def reduce(self, tile: Tile, reduction: Reduction, box: Box, slot: int) -> None:
         source = reduction.source
         fields = self._on_chip(tile, source, box) | _counters(reduction, slot)
         fields |= {"planes": source.layout.planes, "rows": box[0][1] - box[0][0]}
-        self.assembler.add(Opcode.REDUCE, fields, Access(reads=tile.mask(source)), reduction.output.name)
+        self.add(Opcode.REDUCE, fields, Access(reads=tile.mask(source)), reduction.output.name)
 
     def resolve(self, reduction: Reduction, slot: int) -> None:
         output, source = reduction.output, reduction.source.layout
         fields = self._in_dram(output, whole(output)) | _counters(reduction, slot)
         fields |= {"piece_bytes": output.layout.pixel_bytes, "columns": reduction.slots}
         fields["divisor"] = 1 if reduction.kind == isa.Reduction.MAX else source.height * source.width
-        self.dram.record(output, (0, 1), self.assembler.add(Opcode.RESOLVE, fields, Access(), output.name))
+        self.dram.record(output, (0, 1), self.add(Opcode.RESOLVE, fields, Access(), output.name))
 
     def _transpose(self, tile: Tile, tensor: Tensor, box: Box, layer: str) -> None:
         """Whole rows of the home, for the groups of its channels that the tile covers; one half at a time."""
@@ -68,7 +79,7 @@ class Transfers:
                 "pad_chunk": layout.halves * plane,
             }
             stores = self.dram.stores_before(tensor.home, rows)
-            self.assembler.add(Opcode.TRANSPOSE, fields, Access(writes=tile.mask(tensor)), layer, stores)
+            self.add(Opcode.TRANSPOSE, fields, Access(writes=tile.mask(tensor)), layer, stores)
 
     def _in_dram(self, tensor: Tensor, box: Box) -> dict[str, int]:
         (top, bottom), (left, right) = box

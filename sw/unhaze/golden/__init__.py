@@ -5,7 +5,7 @@ Arrays are channels × height × width. Those returned lie in memory as pictures
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -26,21 +26,34 @@ def evaluate(graph: Graph, frame: np.ndarray) -> dict[Node, np.ndarray]:
 
 def run(graph: Graph, frame: np.ndarray) -> np.ndarray:
     """The output alone. Only the rows that are still needed stay in memory."""
-    values = stream(_prepared(graph, _size(graph, frame)), frame.transpose(1, 2, 0), keep=[graph.output])
-    return values[graph.output].transpose(2, 0, 1)
+    kernels = _prepared(graph, _size(graph, frame)).for_next_frame()
+    return stream(kernels, frame.transpose(1, 2, 0), keep=[graph.output])[graph.output].transpose(2, 0, 1)
 
 
-@lru_cache(maxsize=2)  # the frames of a video share their preparation
-def _prepared(graph: Graph, size: Size) -> dict[Node, Kernel]:
-    kernels = prepare(graph, size)
-    if graph.macs(size) >= RUNTIME_MACS and find_spec("onnxruntime"):
+class _Prepared:
+    """Moves to ONNX Runtime once the frames so far, with the next, are work enough to repay its start."""
+
+    def __init__(self, graph: Graph, size: Size) -> None:
+        self.graph, self.size = graph, size
+        self.kernels, self.macs, self.frames = prepare(graph, size), graph.macs(size), 0
+
+    def for_next_frame(self) -> dict[Node, Kernel]:
+        self.frames += 1
+        worthwhile = self.macs * self.frames >= RUNTIME_MACS and self.macs >= RUNTIME_MACS // 8
+        return self._with_runtime if worthwhile and find_spec("onnxruntime") else self.kernels
+
+    @cached_property
+    def _with_runtime(self) -> dict[Node, Kernel]:
         from . import runtime
 
-        sizes = graph.sizes(size)
-        for node in graph.nodes:
-            if isinstance(node, Linear) and runtime.supports(node, sizes):
-                kernels[node] = runtime.RuntimeKernel(node, sizes)
-    return kernels
+        sizes = self.graph.sizes(self.size)
+        layers = (node for node in self.graph.nodes if isinstance(node, Linear))
+        return self.kernels | {
+            n: runtime.RuntimeKernel(n, sizes) for n in layers if runtime.supports(n, sizes)
+        }
+
+
+_prepared = lru_cache(maxsize=2)(_Prepared)  # the frames of a video share their preparation
 
 
 def _size(graph: Graph, frame: np.ndarray) -> Size:

@@ -31,6 +31,7 @@ from .stream import Rows, stream
 
 FLOAT32_EXACT = 1 << 24
 STRIP_VALUES = 1 << 16  # so that a strip's intermediates stay in cache
+BAND = 36  # outputs, of a sparse matrix
 
 Tensors = dict[Node, Rows]
 
@@ -196,6 +197,15 @@ class MaxPoolKernel(StripKernel):
         return result
 
 
+def _bands(weight: np.ndarray) -> list[tuple[slice, slice]]:
+    """Blocks of inputs × outputs that hold all but zeros: several, if that leaves out most of the matrix."""
+    bands = []
+    for first in range(0, weight.shape[1], BAND):
+        used = np.flatnonzero(weight[:, first : first + BAND].any(1))
+        bands.append((slice(used[0], used[-1] + 1) if used.size else slice(0), slice(first, first + BAND)))
+    return bands if 2 * sum(weight[band].size for band in bands) < weight.size else [np.s_[:, :]]
+
+
 class LinearKernel(StripKernel):
     """BLAS has no integers, so this works in the narrowest float that is exact."""
 
@@ -218,11 +228,20 @@ class LinearKernel(StripKernel):
             for term in self.node.terms
         ]
 
+    @cached_property
+    def bands(self) -> dict[Term, list[tuple[slice, slice]]]:
+        pairs = zip(self.node.terms, self.weights, strict=True)
+        return {term: _bands(weight.reshape(-1, weight.shape[3])) for term, weight in pairs}
+
     def convolve(self, term: Term, weight: np.ndarray, region: np.ndarray) -> np.ndarray:
         if not term.depthwise:
             taps = patches(region.astype(self.float), term.window)
             weight = weight.reshape(-1, weight.shape[3])
-            return (taps.reshape(-1, len(weight)) @ weight).reshape(*taps.shape[:2], -1)
+            matrix = taps.reshape(-1, len(weight))
+            products = np.empty((len(matrix), weight.shape[1]), self.float)
+            for inputs, outputs in self.bands[term]:
+                np.matmul(matrix[:, inputs], weight[inputs, outputs], out=products[:, outputs])
+            return products.reshape(*taps.shape[:2], -1)
         region = region[..., self.order] if self.shuffle > 1 else region
         taps = patches(region.astype(self.float, order="C"), term.window)
         rows = np.repeat(weight, taps.shape[1], axis=2)  # so that NumPy loops over whole rows

@@ -26,6 +26,7 @@ def small():
         burst_beats=4,
         pipeline_pixels=1,
         double_clock=False,
+        side_reads=True,
     )
     return Target("small", 100, core, MemoryModel(bytes_per_cycle=12, latency=20))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from unhaze.compiler import compile_graph
+from unhaze.compiler.lowering import Lowering
 from unhaze.compiler.planner import plan
 from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Graph, Linear, Term, Window
@@ -56,6 +57,20 @@ def test_a_depthwise_layer_with_a_shuffle(z2, open_driver, mismatches):
     padded = Window((3, 3), before=(1, 1), after=(1, 1))
     case.graph = Graph(case.linear([case.term(source, 12, padded, depthwise=True)], shuffle=2))
     assert mismatches(open_driver(z2), case) == 0
+
+
+@pytest.mark.parametrize("limits", [(-128, 127), (0, 255)])
+@pytest.mark.parametrize(("channels", "size"), [(7, (9, 13)), (29, (5, 6)), (230, (7, 10))])
+def test_gates_and_residuals_read_from_the_side(z2, open_driver, mismatches, limits, channels, size):
+    """The widest needs several instructions for each layer."""
+    case = RandomGraph(channels, size=size, layers=0)
+    x, share = (case.linear([case.term(case.graph.output, channels, Window())], limits=limits) for _ in "ab")
+    padded = Window((3, 3), before=(1, 1), after=(1, 1))
+    gated = case.linear([case.term(x, channels, padded, depthwise=True)], share, wide=False)
+    residual = Term(x, case.random.integers(-3000, 3000, (channels, 1, 1, 1)), depthwise=True)
+    case.graph = Graph(case.linear([case.term(gated, channels, Window()), residual], wide=False))
+    assert [one.side for one in Lowering(case.graph, size, z2.core).operations] == [False, False, True, True]
+    assert mismatches(open_driver(z2, stall_percent=20), case) == 0
 
 
 def test_a_sum_longer_than_the_weight_memory(z2, open_driver, mismatches):

@@ -105,7 +105,7 @@ def test_a_program_file(tmp_path):
     np.testing.assert_array_equal(golden.run(loaded.graph, case.frame), case.values[case.graph.output])
 
     arrays = dict(np.load(path))
-    newer = json.loads(arrays["program"].tobytes()) | {"version": 2}
+    newer = json.loads(arrays["program"].tobytes()) | {"version": 3}
     with path.open("wb") as file:
         np.savez(file, **arrays | {"program": np.frombuffer(json.dumps(newer).encode(), np.uint8)})
     with pytest.raises(UnhazeError, match="upgrade unhaze"):

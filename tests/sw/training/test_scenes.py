@@ -66,3 +66,11 @@ def test_the_grid_loss_samples_the_pipelines_interpolation():
 def test_the_ssim_loss_is_the_metric():
     hazy, clear = (as_tensor(picture[None] / 255) for picture in (HAZY, CLEAR))
     assert losses.similarity(hazy, clear).item() == pytest.approx(metrics.ssim(HAZY, CLEAR))
+
+
+def test_a_real_haze_moves_to_another_scene():
+    random = np.random.default_rng(0)
+    first, second = random.integers(0, 256, (2, 90, 120, 3), np.uint8)
+    depth = np.tile(np.linspace(0.3, 1.5, 120, dtype=np.float32), (90, 1))
+    hazy, expected = (haze.veiled(clear, depth, np.array([0.6, 0.7, 0.9])).hazy for clear in (first, second))
+    assert metrics.psnr(haze.transplanted(hazy, first, second), expected) > 38
