@@ -39,6 +39,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     good_enough: Positive = 32.2  # dB; a picture that is better than this stops counting for more
     optimiser: Literal["soap", "adamw"] = "soap"
     weight_decay: NotNegative = 0.0
+    input_decay: NotNegative = 0.0  # more decay for each input of a convolution, or wide ones' gains grow
     warm_up: NotNegative = 0.02  # share of the steps
     decay: Literal["linear", "cosine", "exponential"] = "linear"
     final_rate: Positive | None = None

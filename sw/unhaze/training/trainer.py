@@ -69,6 +69,14 @@ def learning_rate(stage: Stage, step: int) -> float:
     )
 
 
+@torch.no_grad()
+def _decay_by_inputs(network: nn.Module, amount: float) -> None:
+    """Steps of one size add more to a wider layer's gain, until the gates after it saturate."""
+    for layer in network.modules() if amount else ():
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.weight.requires_grad:
+            layer.weight.mul_(math.exp(-amount * layer.weight[0].numel()))
+
+
 def check(recipe: Recipe, model: Model, processes: int) -> None:
     """Refuses at once what would otherwise fail hours in."""
     network = model.network
@@ -125,12 +133,12 @@ class Trainer:
         recipe = in_steps(recipe, sum(len(source.training) for source in self.mixture.sources))
         recipe = rescaled(recipe, settings.steps) if settings.steps else recipe
         self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
-        self.identity = msgspec.json.decode(msgspec.json.encode([recipe, self.mixture.fingerprint()]))
+        self.identity = recipe, self.mixture.fingerprint()
         self.position = Position()
         self.saved: checkpoint.Tensors = {}
         if cluster.agreed((folder / STATE).exists()):
             self.model, self.saved, run = checkpoint.read(folder / STATE)
-            if run.get("identity") != self.identity:
+            if msgspec.convert(run.get("identity"), tuple[Recipe, int] | None) != self.identity:
                 raise UnhazeError(f"{folder} holds a run of another recipe or other data; give a new folder")
             self.position = msgspec.convert(run["position"], Position)
         else:
@@ -243,6 +251,7 @@ class Trainer:
         position.usual_norm += (min(norm, limit) - position.usual_norm) * max(0.02, 1 / (position.step + 1))
         optimiser.param_groups[0]["lr"] = learning_rate(stage, position.step)
         optimiser.step()
+        _decay_by_inputs(network, stage.input_decay * learning_rate(stage, position.step))
         if stage.quantised:
             quantise.constrain(network, self.model.exponents)
         return loss.item()
