@@ -28,8 +28,8 @@ def figures(full: bool) -> Iterator[Figure]:
     yield Figure("DRAM traffic", traffic, "MB", "estimated", baseline=f"core: {core.dram_bytes / 1e6:.3g}")
     if not full:  # Yosys takes minutes
         return
-    layers = synthesise([folder / name for name in front.files], FRONT, board.fpga.family).resources
-    whole = synthesise(hdl.finn_sources(board, program), NAME, board.fpga.family).resources
+    synthesis = synthesise(hdl.finn_sources(board, program), NAME, board.fpga.family)
+    layers, whole = synthesis.resources_of(FRONT), synthesis.resources
     for key, unit in RESOURCES.items():
         rest = f"core and DMA: {whole[key] - layers[key]:,g}"
         yield Figure("FINN's layers", layers[key], unit, "synthesised", baseline=rest)

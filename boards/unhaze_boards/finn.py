@@ -13,7 +13,7 @@ from unhaze import compiler
 from unhaze.backend import Result
 from unhaze.errors import UnhazeError
 from unhaze.graph import Graph, Size
-from unhaze.isa import LANES, OUTPUTS
+from unhaze.isa import LANES, OUTPUTS, ceil_div
 from unhaze.program import Program
 from unhaze.registers import LAYOUTS, Mode
 from unhaze.tensor_layout import TensorLayout
@@ -65,7 +65,7 @@ def compile_graph(graph: Graph, size: Size, board: Board) -> Program:
 def goal(board: Board, size: Size, frame_cycles: float) -> Goal:
     """For a frame every `frame_cycles`, on the DSPs that the core's array and epilogue leave."""
     core = board.core
-    taken = LANES * (OUTPUTS // 2 * core.pixels // (1 + core.double_clock) + core.epilogue_pixels)
+    taken = LANES * ceil_div(OUTPUTS // 2 * core.pixels + core.epilogue_pixels, 1 + core.double_clock)
     free = board.limits["dsp"] - taken
     return Goal(size, int(BUSY_SHARE * frame_cycles), free, board.fpga.part, board.clock_mhz, core.ultra_ram)
 

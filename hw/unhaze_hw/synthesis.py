@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,13 +51,29 @@ class Synthesis:
     @property
     def resources(self) -> dict[str, float]:
         """`lut` is the sum of the three kinds before it."""
-        if unknown := set(self.cells).difference(_FREE, *_COSTS.values()):
-            raise UnhazeError(f"the netlist has cells of unknown cost: {', '.join(sorted(unknown))}")
-        used = {
-            name: sum(cost * self.cells[cell] for cell, cost in costs.items() if cell in self.cells)
-            for name, costs in _COSTS.items()
-        }
-        return {"lut": sum(count for name, count in used.items() if name.endswith("_lut")), **used}
+        return _resources(self.cells)
+
+    def resources_of(self, module: str) -> dict[str, float]:
+        """Of one instance, with all that is inside it."""
+        listed = json.loads((self.folder / "modules.json").read_text())["modules"]
+        modules = {name.removeprefix("\\"): each["num_cells_by_type"] for name, each in listed.items()}
+
+        def cells(name: str, times: int) -> Counter[str]:
+            if name not in modules:
+                return Counter({name: times})
+            return sum((cells(inner, times * count) for inner, count in modules[name].items()), Counter())
+
+        return _resources(cells(module, 1))
+
+
+def _resources(cells: dict[str, int]) -> dict[str, float]:
+    if unknown := set(cells).difference(_FREE, *_COSTS.values()):
+        raise UnhazeError(f"the netlist has cells of unknown cost: {', '.join(sorted(unknown))}")
+    used = {
+        name: sum(cost * cells[cell] for cell, cost in costs.items() if cell in cells)
+        for name, costs in _COSTS.items()
+    }
+    return {"lut": sum(count for name, count in used.items() if name.endswith("_lut")), **used}
 
 
 def synthesise(sources: list[Path], top: str, family: str) -> Synthesis:
@@ -64,6 +81,7 @@ def synthesise(sources: list[Path], top: str, family: str) -> Synthesis:
     script = [
         *_reading(sources),
         *(f"{step} -top {top}" for step in FLOWS[family]),
+        "tee -o modules.json stat -json",
         "flatten",
         "opt_clean -purge",
         "tee -o cells.json stat -json",

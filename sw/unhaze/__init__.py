@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .dehazer import Dehazer
 
 __all__ = ["Dehazer", "UnhazeError"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

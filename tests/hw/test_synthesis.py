@@ -87,6 +87,17 @@ def test_ultrascale_has_ultra_ram_and_cascades(tmp_path):
     assert (result.resources["uram"], result.resources["bram36"], result.cascaded_dsps) == (1, 0, 2)
 
 
+def test_a_modules_share_counts_all_that_is_inside_it(tmp_path):
+    (tmp_path / "top.v").write_text(
+        "module one(input c, x, y, output reg o); always @(posedge c) o <= x ^ y; endmodule "
+        "module two(input c, x, y, output o); wire t; one a(c, x, y, t), b(c, t, y, o); endmodule "
+        "module top(input c, x, y, output o); wire t; two a(c, x, y, t); one b(c, t, x, o); endmodule"
+    )
+    result = synthesise([tmp_path / "top.v"], "top", "zynq")
+    assert [result.resources_of(name)["ff"] for name in ("one", "two", "top")] == [1, 2, 3]
+    assert result.resources_of("top") == result.resources
+
+
 def test_an_unknown_cell_is_not_taken_as_free(tmp_path):
     with pytest.raises(UnhazeError, match="LDCE"):
         _ = Synthesis(tmp_path, {"LUT2": 1, "LDCE": 1}, 0).resources
