@@ -12,6 +12,7 @@ from unhaze.registers import LAYOUTS, Fault, Mode
 from unhaze.target import CoreConfig
 from unhaze.tensor_layout import TensorLayout
 from unhaze_hw import axi
+from unhaze_hw.bursts import limit_reads
 from unhaze_hw.dma import BlockReader, BlockWriter
 from unhaze_hw.parts import register, struct
 from unhaze_hw.pixels.layouts import beat_layout
@@ -112,6 +113,7 @@ class Overlap(wiring.Component):
         m.submodules.writer = writer = BlockWriter(*bus, self.lanes[1])
         wiring.connect(m, reader.axi, wiring.flipped(self.read))
         wiring.connect(m, writer.axi, wiring.flipped(self.write))
+        limit_reads(m, reader.axi, self.read)
         for dma, layout, offset in zip(
             (reader, writer), self.layouts, (0, self.layouts[0].bytes), strict=True
         ):

@@ -10,6 +10,7 @@ from . import axi
 from .parts import log2, named, register
 
 OUTSTANDING = 8  # bursts; a power of two
+_MOST_READS = OUTSTANDING // 2
 
 # `rows` × `planes` runs of `run_bytes` each, planes first. Every count is at least 1, and both
 # strides are multiples of the bus width, so that all runs start at the same byte of a beat.
@@ -34,6 +35,15 @@ def control_members() -> dict[str, wiring.Member]:
     bursts under way are completed, but nothing more is written.
     """
     return {"block": In(stream.Signature(BLOCK)), "abort": In(1), "idle": Out(1), "error": Out(1)}
+
+
+def limit_reads(m: Module, reader: Any, port: Any) -> None:
+    """After connecting the two. Reads that wait on writes must leave them some of the port's bursts."""
+    ar, r = port.ar, port.r
+    under_way = Signal(range(_MOST_READS + 1))
+    m.d.sync += under_way.eq(under_way + (ar.valid & ar.ready) - (r.valid & r.ready & r.p.last))
+    with m.If(under_way == _MOST_READS):
+        m.d.comb += [ar.valid.eq(0), reader.ar.ready.eq(0)]
 
 
 class BurstSplitter(wiring.Component):

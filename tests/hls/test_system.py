@@ -15,7 +15,7 @@ from unhaze_boards import bundle, finn, pynq_backend
 from unhaze_boards.self_test import self_test
 from unhaze_cli.main import main
 
-SIZE = (28, 20)
+SIZE = (96, 20)  # tall, so that held-up reads could take every burst of their port
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_a_bundle_runs_its_own_size_and_refuses_others(backend, network, photos,
     on_board = open_backend("pynq", network, Options(board=str(folder), design="finn"))
     frame = photos(SIZE)[0]
     np.testing.assert_array_equal(on_board.run(frame).picture, expected(network, frame))
-    with pytest.raises(UnhazeError, match="fixed to small at 20×28; for this model at 20×24"):
+    with pytest.raises(UnhazeError, match="fixed to small at 20×96; for this model at 20×24"):
         on_board.run(frame[:24])
     on_board.close()
 
@@ -108,7 +108,7 @@ def test_a_bundle_runs_its_own_size_and_refuses_others(backend, network, photos,
 @pytest.fixture
 def fixed(network, tmp_path):
     graph_file.save(network, tmp_path / "small.npz")
-    return ["--model", str(tmp_path / "small.npz"), "--size", "20x28", "--board", "pynq-z2"]
+    return ["--model", str(tmp_path / "small.npz"), "--size", "20x96", "--board", "pynq-z2"]
 
 
 def test_the_finn_command_names_what_is_left_and_writes_the_flow(fixed, tmp_path, capsys):

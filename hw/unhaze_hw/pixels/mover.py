@@ -12,14 +12,12 @@ from unhaze.pixels import STREAM_LAG
 from unhaze.target import CoreConfig
 
 from .. import axi
-from ..bursts import BLOCK, OUTSTANDING
+from ..bursts import BLOCK, limit_reads
 from ..dma import BlockReader, BlockWriter
 from ..parts import delayed, log2, named, register, select
 from .layouts import GEOMETRY, SIDE_BITS, beat_layout, stride, times
 from .loader import LOADER_BUS, Fetch
 from .pool import POOL_BUS
-
-_MOST_READS = OUTSTANDING // 2
 
 
 class Buffer(Enum):
@@ -95,7 +93,7 @@ class Mover(wiring.Component):
         m.submodules.writer = writer = BlockWriter(*shape)
         wiring.connect(m, reader.axi, wiring.flipped(self.read))
         wiring.connect(m, writer.axi, wiring.flipped(self.write))
-        self.limit_reads(m, reader.axi.ar)
+        limit_reads(m, reader.axi, self.read)
         m.d.comb += [self.read_error.eq(reader.error), self.write_error.eq(writer.error)]
 
         line_bytes = delayed(m, times(geometry.width, 3))
@@ -118,14 +116,6 @@ class Mover(wiring.Component):
         with m.If(self.abort):
             m.d.sync += [reader.block.valid.eq(0), writer.block.valid.eq(0)]
         return m
-
-    def limit_reads(self, m: Module, address: Any) -> None:
-        """Reads wait on writes here, so they must leave writes some of the port's outstanding bursts."""
-        ar, r = self.read.ar, self.read.r
-        under_way = Signal(range(_MOST_READS + 1))
-        m.d.sync += under_way.eq(under_way + (ar.valid & ar.ready) - (r.valid & r.ready & r.p.last))
-        with m.If(under_way == _MOST_READS):
-            m.d.comb += [ar.valid.eq(0), address.ready.eq(0)]
 
     def reads(self, m: Module, dma: Any, requests: _Requests, shapes: _Shapes, line_stride: Any) -> None:
         loader, fetch = self.coefficients, self.coefficients.read.payload
