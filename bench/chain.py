@@ -1,10 +1,11 @@
-"""Brevitas, qonnx's executor and the golden model on a real photo, and the FFT convolution's accuracy."""
+"""Brevitas, qonnx, the golden model and the RTL on a real photo, and the FFT convolution's accuracy"""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
+from unhaze import Dehazer
 from unhaze.graph import Size
 from unhaze.nets import catalogue, checkpoint, exact, quantise
 from unhaze.nets.layers import Network
@@ -60,7 +61,7 @@ def spectral_accuracy(network: Network, frame: np.ndarray) -> tuple[float, float
 
 
 def figures(full: bool) -> Iterator[Figure]:
-    for name in ("realtime", "temhrm", "g2d", "g2d-plus"):
+    for name in ("realtime", "temhrm", "g2d-plus", "g2d"):
         network = seeded(name) if name == "g2d-plus" else checkpoint.load(name).network
         for size in (ODD, SQUARE, LARGE) if name == "g2d" else (ODD, SQUARE):
             label, frame = f"{name} at {size[1]}×{size[0]}", photo(size, network.multiple)
@@ -72,3 +73,8 @@ def figures(full: bool) -> Iterator[Figure]:
                 fine, coarse = spectral_accuracy(network, frame)
                 yield Figure(f"{label}: FFT convolution's SNR", fine, "dB", "measured", at_least=40)
                 yield Figure(f"{label}: the same, rounded to 8 bits", coarse, "dB", "measured")
+            with Dehazer(comparison.graph, "rtl") as dehazer:
+                dehazer(hazy_scene(size)[0])
+            wrong, cycles = (dehazer.statistics[key] for key in ("mismatches", "cycles"))
+            yield Figure(f"{label}: mismatches on the RTL", wrong, "values", "simulated", at_most=0)
+            yield Figure(f"{label}: on pynq-z2", cycles, "cycles", "simulated")
