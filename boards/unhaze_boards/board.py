@@ -48,6 +48,8 @@ class Board(Target):
             raise ValueError("margins are percentages, of at most 100")
         if self.core.ultra_ram and not self.capacity.uram:
             raise ValueError("core.ultra_ram is set, and capacity.uram is 0")
+        if self.core.epilogue_pixels > self.core.pixels:
+            raise ValueError("core.epilogue_pixels must be at most core.pixels")
         # What the processor's high-performance ports take.
         widths, beats = ((8,), 16) if self.fpga.family == "zynq" else ((8, 16), 256)
         if self.core.bus_bytes not in widths:
@@ -93,8 +95,9 @@ def _narrowed(board: Board) -> Board:
     """With about half the array and half the scratchpad, which leaves room for FINN's layers."""
     core = board.core
     pixels = max(2, (core.pixels + 2) // 4 * 2)
-    banks = max(1 << (pixels + 1).bit_length(), 2 * core.epilogue_pixels)
-    core = replace(core, pixels=pixels, banks=banks, scratchpad_words=core.scratchpad_words // 2)
+    epilogue = min(core.epilogue_pixels, 1 << pixels.bit_length() - 1)
+    banks, words = max(1 << (pixels + 1).bit_length(), 2 * epilogue), core.scratchpad_words // 2
+    core = replace(core, pixels=pixels, epilogue_pixels=epilogue, banks=banks, scratchpad_words=words)
     return replace(board, core=core)
 
 

@@ -26,6 +26,7 @@ class Cost(NamedTuple):
     cycles: float  # with the DRAM to itself
     dram_bytes: float = 0
     borrows: int = 0  # cycles taken from the array
+    writes: float = 0  # to the scratchpad: a CONVOLVE's words, or a load's pieces
 
 
 def piece_bytes(pixel_bytes: int, target: Target) -> int:
@@ -51,7 +52,8 @@ def traffic(target: Target, runs: Any, run_bytes: Any, piece: int, aligned: Any)
 
 
 def convolve(batch: Batch, blocks: int) -> Cost:
-    return Cost(CONVOLVE_CYCLES + len(batch.passes) * PASS_CYCLES + blocks * batch.block_cycles)
+    cycles = CONVOLVE_CYCLES + len(batch.passes) * PASS_CYCLES + blocks * batch.block_cycles
+    return Cost(cycles, writes=blocks * batch.block_words)
 
 
 def transfer(
@@ -68,7 +70,7 @@ def transfer(
         cycles = columns * piece * QUOTIENT_CYCLES
     if opcode == Opcode.TRANSPOSE:
         cycles = max(cycles, runs * isa.ceil_div(run_bytes, piece * isa.LANES) * (isa.LANES + 1))
-    return Cost(latency(target) + cycles, dram_bytes, borrows)
+    return Cost(latency(target) + cycles, dram_bytes, borrows, runs * run_bytes / piece)
 
 
 def latency(target: Target) -> int:

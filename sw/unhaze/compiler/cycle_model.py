@@ -9,6 +9,7 @@ from .operations import Convolution
 from .schedule import Schedule
 
 START_CYCLES = 250  # to fetch the first instructions, and to settle after the last
+CLASH_CYCLES = 0.5  # that a load loses when its bank is taken; its queue hides the rest
 
 
 @dataclass
@@ -29,7 +30,9 @@ def predict(schedule: Schedule) -> list[Layer]:
     for one in schedule.lowered.operations:
         layers[one.output.name].macs += one.macs if isinstance(one, Convolution) else 0
 
-    compute, store = int(Engine.COMPUTE), int(Engine.STORE)
+    load, compute, store = int(Engine.LOAD), int(Engine.COMPUTE), int(Engine.STORE)
+    clash = CLASH_CYCLES / schedule.target.core.banks
+    writing = [0.0] * len(Engine)
     done, demands = [0] * len(Engine), [0.0] * len(Engine)  # in bytes a cycle
     left: dict[int, float] = {}  # for each engine at work, its cycles at full speed
     borrowing, unclaimed = 0.0, float(START_CYCLES)
@@ -38,7 +41,8 @@ def predict(schedule: Schedule) -> list[Layer]:
             if engine not in left and done[engine] < len(chain):
                 instruction = chain[done[engine]]
                 if all(map(ge, done, instruction.after)):
-                    cycles, dram_bytes, borrows = instruction.cost
+                    cycles, dram_bytes, borrows, writes = instruction.cost
+                    writing[engine] = writes / cycles
                     left[engine], demands[engine] = cycles, dram_bytes / cycles
                     borrowing = borrows / cycles if engine == store else borrowing
                     layers[instruction.layer].dram_bytes += dram_bytes + isa.INSTRUCTION_BYTES
@@ -47,6 +51,8 @@ def predict(schedule: Schedule) -> list[Layer]:
         share = supply / max(supply, sum(demands))
         speeds = [share if demand else 1.0 for demand in demands]
         speeds[compute] -= speeds[store] * borrowing if store in left else 0
+        if compute in left and load in left:
+            speeds[load] = min(speeds[load], (1 - clash * writing[compute]) / writing[load])
         elapsed, first = min([(cycles / speeds[engine], engine) for engine, cycles in left.items()])
         del left[first]
         for engine in left:

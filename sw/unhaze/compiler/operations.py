@@ -37,6 +37,7 @@ class Batch:
 
     passes: list[Pass]
     block_cycles: int
+    block_words: int  # that a block writes
     can_wrap: bool
 
     @cached_property
@@ -99,7 +100,13 @@ class Convolution:
                 rows = 1 + len(one.steps)
             runs[-1].append(one)
         return [
-            Batch(run, sum(one.cycles(self.plane_cycles) for one in run), self._can_wrap(run)) for run in runs
+            Batch(
+                run,
+                sum(one.cycles(self.plane_cycles) for one in run),
+                sum(1 + one.both for one in run) * self.block * self.output.layout.halves,
+                self._can_wrap(run),
+            )
+            for run in runs
         ]
 
     def _follows(self, before: Pass, one: Pass) -> bool:
