@@ -97,9 +97,8 @@ class SpectralFilter(Composite):
         cosine, sine = waves(width // 2 + 1, width)
         # Zero and Nyquist stand alone. The others stand for their negatives too, and never pass two thirds.
         alone = (2 * np.arange(len(cosine)) % width == 0)[:, None]
-        codes = (
-            np.where(alone, 1, 1.5) * 2.0 ** _spare_bits(len(cosine))[:, None] * WIDE / 128
-        )  # for a mean of 1
+        room = np.where(alone, 1, 1.5) * 2.0 ** _spare_bits(len(cosine))[:, None]
+        codes = room * WIDE / 128  # for a mean of one
         forward = [wave * codes / width for wave in (cosine, -sine)]
         shift = _precision(np.vstack(forward))
         rows = self._transpose("rows", self.source, width, channels_to_rows=True)

@@ -58,7 +58,7 @@ class SpectralFilterV1(SpectralFilter):
             node = self._sum(f"row_dft.{part}", [(rows, diffused(amplitude * wave))], forward_shift)
             spectrum.append(self._transpose(f"columns.{part}", node, height, channels_to_rows=False))
         headroom = floor_log2((1 + self.change) * peak / 2.0**forward_shift / WIDE) + 1
-        filtered = self._filter_columns(spectrum, size, peak / 2.0**forward_shift, headroom)
+        filtered = self._complex_columns(spectrum, size, peak / 2.0**forward_shift, headroom)
         reads = [
             (
                 self._transpose(f"filtered.{part}", node, len(cosine), channels_to_rows=True),
@@ -70,7 +70,7 @@ class SpectralFilterV1(SpectralFilter):
         result = replace(result, low=self.low, high=self.high)
         return replace(self._transpose("", result, self.channels, channels_to_rows=False), name=self.name)
 
-    def _filter_columns(
+    def _complex_columns(
         self, spectrum: list[Transpose], size: Size, peak: float, headroom: int
     ) -> list[Linear]:
         """Adds the change to row spectra that reach `peak`, and shifts the sum down by `headroom`."""
@@ -89,7 +89,7 @@ class SpectralFilterV1(SpectralFilter):
         a = self._sum("column_dft.real", [(x, wave), (y, quadrature)], shift)
         b = self._sum("column_dft.imaginary", [(x, -quadrature), (y, wave)], shift)
 
-        c, d = self._gates(size, frequencies)
+        c, d = self._one_scale_gates(size, frequencies)
         ac, bd, ad, bc = (
             replace(self._sum(f"product.{name}", [(part, ones)], np.where(frequencies, 6, 7)), gate=gate)
             for name, part, gate in (("ac", a, c), ("bd", b, d), ("ad", a, d), ("bc", b, c))
@@ -106,7 +106,7 @@ class SpectralFilterV1(SpectralFilter):
             self._sum("column_idft.imaginary", [(real, quadrature), (imaginary, wave), (y, keep)], shift),
         ]
 
-    def _gates(self, size: Size, frequencies: np.ndarray) -> list[Constant]:
+    def _one_scale_gates(self, size: Size, frequencies: np.ndarray) -> list[Constant]:
         """The change, real and imaginary: column frequencies × channels × row frequencies."""
         (rows, row_index), (columns, column_index) = (
             np.unique(weights, axis=0, return_inverse=True) for weights in interpolation(size)

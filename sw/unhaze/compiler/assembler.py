@@ -90,9 +90,9 @@ class Assembler:
             image[engine] = code[0]
             parts.append(code[1:])
             places += [engine, *range(following, following + len(chain))]
-        code = np.concatenate(parts).ravel()
-        seal(code, places)
-        return code
+        program = np.concatenate(parts).ravel()
+        seal(program, places)
+        return program
 
 
 def seal(code: np.ndarray, places: list[int]) -> None:
