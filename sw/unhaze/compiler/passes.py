@@ -90,12 +90,12 @@ def linear_passes(
     for (row, column), halves in phases.items():
         for group in range(0, len(halves), 2):
             two = halves[group : group + 2]
-            passes = [_joined(two, group, phase=(row, column))]
             if len(two) == 1 and node.shuffle == 2 and not node.wide:
-                passes = (
-                    [] if column else [_joined([*two, phases[row, 1][group]], group, Next.COLUMN, (row, 0))]
-                )
-            elif (len(two) == 1 or depthwise) and node.shuffle == 1 and not node.wide:
+                if column == 0:  # its pass makes column 1 too
+                    yield _joined([*two, phases[row, 1][group]], group, Next.COLUMN, (row, 0))
+                continue
+            passes = [_joined(two, group, phase=(row, column))]
+            if (len(two) == 1 or depthwise) and node.shuffle == 1 and not node.wide:
                 paired = [
                     _joined([half, half.lower(stride)], group + n, Next.ROW) for n, half in enumerate(two)
                 ]

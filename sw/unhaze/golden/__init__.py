@@ -40,10 +40,12 @@ class _Prepared:
     def for_next_frame(self) -> dict[Node, Kernel]:
         self.frames += 1
         worthwhile = self.macs * self.frames >= RUNTIME_MACS and self.macs >= RUNTIME_MACS // 8
-        return self._with_runtime if worthwhile and find_spec("onnxruntime") else self.kernels
+        return self._with_runtime if worthwhile else self.kernels
 
     @cached_property
     def _with_runtime(self) -> dict[Node, Kernel]:
+        if not find_spec("onnxruntime"):
+            return self.kernels
         from . import runtime
 
         sizes = self.graph.sizes(self.size)
