@@ -11,13 +11,16 @@ from unhaze import compiler, golden, pixels
 from unhaze.backend import Options, Result
 from unhaze.cpu import CpuBackend
 from unhaze.errors import UnhazeError
-from unhaze.graph import Graph
+from unhaze.graph import Graph, Size
 from unhaze.isa import Region
+from unhaze.program import Program
 from unhaze_boards import load_board
 from unhaze_boards.backend import DriverBackend
 from unhaze_boards.driver import Driver
 
 from .board import SimulatedBoard
+
+WHOLE_WAVEFORM_CYCLES = 250_000  # about 4 GB
 
 
 class RtlBackend(DriverBackend):
@@ -39,7 +42,17 @@ class RtlBackend(DriverBackend):
                 raise UnhazeError(f"cannot write {waveform}: a waveform's name ends with .vcd")
             waveform.parent.mkdir(parents=True, exist_ok=True)
             waveform.touch()  # Verilator would fail in silence
-        return SimulatedBoard(self.target, waveform=waveform, design=design)
+        cycles = self.options.waveform_cycles
+        return SimulatedBoard(self.target, waveform=waveform, waveform_cycles=cycles, design=design)
+
+    def program_for(self, size: Size) -> Program:
+        program, options = super().program_for(size), self.options
+        if options.waveform and not options.waveform_cycles and program.cycles > WHOLE_WAVEFORM_CYCLES:
+            raise UnhazeError(
+                f"this frame takes about {program.cycles:,} cycles, and the limit for a whole waveform is "
+                f"{WHOLE_WAVEFORM_CYCLES:,}; choose some with --waveform-cycles FIRST:LAST"
+            )
+        return program
 
     def execute(self, frame: np.ndarray, strength: float) -> Result:
         return self._checked(frame, super().execute(frame, strength), self._golden.execute(frame, strength))
@@ -76,23 +89,34 @@ class RtlBackend(DriverBackend):
             graph, frame = network, pixels.block_stats(frame)
         size = frame.shape[:2]
         schedule = compiler.schedule(graph, size, self.target, keep=True)
+        self.device.notes_stores = True
         self.driver.load(compiler.link(graph, size, schedule))
-        output = self.driver.run(frame).picture.transpose(2, 0, 1)
-        assert self.driver.loaded
-        work = self.driver.loaded.buffers["work"].bytes
+        self.driver.run(frame)
+        loaded = self.driver.loaded
+        assert loaded
+        buffers = {Region.WORK: loaded.buffers["work"], Region.OUTPUT: loaded.slots[0].output}
 
         values = golden.evaluate(schedule.lowered.graph, frame.transpose(2, 0, 1))
         for node, tensor in schedule.lowered.tensors.items():
             region, address = schedule.dram.places.get(tensor, (None, 0))
-            if region in (Region.WORK, Region.OUTPUT):
-                found = tensor.layout.read(work[address:]) if region is Region.WORK else output
-                if (found != values[node]).any():
-                    return _first_difference(node.name, found, values[node])
+            if region not in buffers:
+                continue
+            found = tensor.layout.read(buffers[region].bytes[address:])
+            if (found != values[node]).any():
+                offset = address + tensor.layout.offset(*_first_wrong(found, values[node]))
+                cycle = self.device.stores[buffers[region].address][offset]
+                stored = f"stored in cycle {cycle}" if cycle else "never stored"
+                return f"{_first_difference(node.name, found, values[node])}, {stored}"
         return None
 
 
-def _first_difference(layer: str, found: np.ndarray, expected: np.ndarray) -> str:
+def _first_wrong(found: np.ndarray, expected: np.ndarray) -> tuple[int, int, int]:
+    """Channel, row and column, in the order of a scan."""
     wrong = (found != expected).transpose(1, 2, 0)
-    y, x, channel = np.unravel_index(wrong.argmax(), wrong.shape)
-    values = f"{found[channel, y, x]} for {expected[channel, y, x]}"
-    return f"layer '{layer}' at x={x}, y={y}, channel {channel}: {values}"
+    y, x, channel = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
+    return channel, y, x
+
+
+def _first_difference(layer: str, found: np.ndarray, expected: np.ndarray) -> str:
+    channel, y, x = place = _first_wrong(found, expected)
+    return f"layer '{layer}' at x={x}, y={y}, channel {channel}: {found[place]} for {expected[place]}"

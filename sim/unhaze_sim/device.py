@@ -1,8 +1,9 @@
 """The RTL under Verilator, as a device for the driver."""
 
 import ctypes
+import os
 from collections.abc import Callable
-from ctypes import c_bool, c_char_p, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +27,7 @@ _CALLS = {
     "create": (c_void_p, c_char_p),
     "destroy": (None,),
     "reset": (None,),
-    "map": (None, c_uint64, c_uint64, c_void_p, c_bool),
+    "map": (None, c_uint64, c_uint64, c_void_p, c_bool, c_void_p),
     "unmap": (None, c_uint64),
     "fail_between": (None, c_uint64, c_uint64),
     "write_register": (None, c_uint64, c_uint64),
@@ -34,6 +35,7 @@ _CALLS = {
     "play": (None, c_void_p, c_uint64, c_void_p, c_uint64),
     "awaited": (c_uint64,),
     "run": (c_bool, c_uint64),
+    "flush_waveform": (c_int,),
     "cycle": (c_uint64,),
     "traffic": (c_uint64,),
     "violation": (c_char_p,),
@@ -56,6 +58,7 @@ class SimulatedDevice:
         self,
         target: Target,
         waveform: Path | None = None,
+        waveform_cycles: tuple[int, int] | None = None,
         stall_percent: int = 0,
         seed: int = 0,
         design: Path | None = None,
@@ -74,10 +77,15 @@ class SimulatedDevice:
             memory.bytes_per_cycle,
             memory.latency,
             memory.burst_cycles,
+            memory.block_bytes,
+            memory.outstanding,
         )
-        packed = np.array([*settings, memory.block_bytes, memory.outstanding, stall_percent, seed], np.uint64)
+        packed = np.array([*settings, stall_percent, seed, *(waveform_cycles or (0, 1 << 63))], np.uint64)
+        self._waveform = waveform
         self._handle = self._library.create(packed.ctypes.data, bytes(waveform or b""))
         self._buffers: dict[int, Buffer] = {}
+        self.notes_stores = False  # in the buffers allocated from now on
+        self.stores: dict[int, np.ndarray] = {}  # by buffer address, the cycle of each byte's last write
         self.on_progress: Callable[[int], None] | None = None  # told the cycles that a wait has taken
 
     def allocate(self, size: int, writable: bool) -> Buffer:
@@ -91,12 +99,16 @@ class SimulatedDevice:
         if address + size > 1 << 32:
             raise UnhazeError(f"cannot allocate {size >> 20} MiB more in the core's 4 GiB address space")
         buffer = self._buffers[address] = Buffer(address, np.full(size, 0xA5, np.uint8))
-        self._library.map(self._handle, address, size, buffer.bytes.ctypes.data, writable)
+        if self.notes_stores:
+            self.stores[address] = np.zeros(size, np.uint32)
+        stores = self.stores[address].ctypes.data if self.notes_stores else None
+        self._library.map(self._handle, address, size, buffer.bytes.ctypes.data, writable, stores)
         return buffer
 
     def free(self, buffer: Buffer) -> None:
         self._library.unmap(self._handle, buffer.address)
         del self._buffers[buffer.address]
+        self.stores.pop(buffer.address, None)
 
     def read(self, offset: int) -> int:
         return self._library.read_register(self._handle, offset)
@@ -135,7 +147,14 @@ class SimulatedDevice:
         interrupted = self._library.run(self._handle, cycles)
         if violation := self._library.violation(self._handle):
             raise UnhazeError(f"the simulated core broke an AXI rule: {violation.decode()}")
+        self._flush_waveform()
         return interrupted
+
+    def _flush_waveform(self) -> None:
+        if self._waveform and (error := self._library.flush_waveform(self._handle)):
+            path, self._waveform = self._waveform, None
+            path.unlink()
+            raise UnhazeError(f"cannot write {path}: {os.strerror(error)}")
 
     @property
     def cycle(self) -> int:
@@ -156,5 +175,8 @@ class SimulatedDevice:
 
     def close(self) -> None:
         if self._handle:
-            self._library.destroy(self._handle)
-            self._handle = None
+            try:
+                self._flush_waveform()
+            finally:
+                self._library.destroy(self._handle)
+                self._handle = None

@@ -28,6 +28,7 @@ class Options:
     progress: Callable[[float], None] | None = field(default=None, repr=False)  # told 0..1 of each frame
     waveform: Path | None = None
     program: Program | None = None  # the user's compiled one, which must be for this core
+    waveform_cycles: tuple[int, int] | None = None  # the first and last to dump
 
 
 class Result(NamedTuple):

@@ -35,6 +35,7 @@ class Dehazer:
         design: `core`, or `finn` for FINN's pipeline beside the core.
         progress: Called with the fraction of the frame that is done, while simulating.
         waveform: Where a simulation dumps its signals.
+        waveform_cycles: The first and last cycle to dump. A long frame needs them.
 
     Attributes:
         statistics: What the back end counted in the latest frame, such as `cycles`.
@@ -52,6 +53,7 @@ class Dehazer:
         design: str = "core",
         progress: Callable[[float], None] | None = None,
         waveform: str | os.PathLike[str] | None = None,
+        waveform_cycles: tuple[int, int] | None = None,
     ) -> None:
         self.graph, program = (model, None) if isinstance(model, Graph) else model_store.read(model)
         for end, node in (("takes", self.graph.input), ("gives", self.graph.output)):
@@ -60,7 +62,10 @@ class Dehazer:
                     f"the network {end} {node.channels} channels of {node.dtype.__name__}; "
                     "begin and end it with an unsigned 8-bit quantiser of one or three channels"
                 )
-        options = Options(os.fspath(board), design, progress, Path(waveform) if waveform else None, program)
+        if waveform_cycles and not (waveform and 0 <= waveform_cycles[0] <= waveform_cycles[1] < 1 << 63):
+            raise UnhazeError("cycles to dump need a waveform, and a first that is not after the last")
+        dump = Path(waveform) if waveform else None
+        options = Options(os.fspath(board), design, progress, dump, program, waveform_cycles)
         self.backend = open_backend(backend, self.graph, options)
         self.statistics: dict[str, int | float] = {}
 

@@ -59,6 +59,12 @@ class TensorLayout:
     def bytes(self) -> int:
         return self.height * self.row_stride
 
+    def offset(self, channel: int, y: int, x: int) -> int:
+        """Of a value's lowest byte."""
+        group, lane = divmod(channel, LANES)
+        plane = (group + 1) * self.halves - 1
+        return y * self.row_stride + plane * self.plane_stride + x * self.pixel_bytes + lane
+
     def write(self, memory: np.ndarray, values: np.ndarray) -> None:
         """Lays channels × height × width `values` out at the start of the bytes `memory`."""
         for group, planes in enumerate(self._planes(memory)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .output import Progress
 
@@ -92,7 +92,13 @@ def count(text: str) -> int:
     return int(text)
 
 
-def open_dehazer(arguments: argparse.Namespace, progress: Progress, waveform: Path | None = None) -> Dehazer:
+def span(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+):(\d+)", text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is no span; write first:last, such as 1000:3000")
+    return int(match[1]), int(match[2])
+
+
+def open_dehazer(arguments: argparse.Namespace, progress: Progress, **settings: Any) -> Dehazer:
     """As `add_model` and `add_backend` describe it."""
     from unhaze import Dehazer
 
@@ -102,7 +108,7 @@ def open_dehazer(arguments: argparse.Namespace, progress: Progress, waveform: Pa
         board=arguments.board,
         design=arguments.design,
         progress=progress.simulating,
-        waveform=waveform,
+        **settings,
     )
 
 

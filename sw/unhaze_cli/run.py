@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strength", type=float, default=1.0, metavar="0..1", help="realtime's (default: 1)")
     parser.add_argument("--frames", type=options.count, metavar="N", help="stop a video or camera after N")
     parser.add_argument("--waveform", type=Path, metavar="FILE", help="dump the rtl back end's signals")
+    parser.add_argument("--waveform-cycles", type=options.span, metavar="FIRST:LAST", help="dump only these")
     options.add_json(parser)
 
 
@@ -48,7 +49,8 @@ def main(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # like Ctrl-C, it leaves no half-written file
     progress = Progress()
     done, failed = [], []
-    with options.open_dehazer(arguments, progress, arguments.waveform) as dehazer:
+    dump = {"waveform": arguments.waveform, "waveform_cycles": arguments.waveform_cycles}
+    with options.open_dehazer(arguments, progress, **dump) as dehazer:
         pixels.with_strength(dehazer.graph, arguments.strength)  # refused once, not for each file
         for job in jobs:
             try:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -39,17 +41,18 @@ def test_statistics_and_progress():
     assert first == sorted(first) and 0 < first[0] < first[-1] == 1
 
 
+def flip_weights(board, buffer):
+    buffer.bytes[:] = np.frombuffer(buffer.bytes.tobytes().replace(b"\x35" * 9, b"\x25" * 9), np.uint8)
+
+
 @pytest.mark.parametrize("video", [False, True])
 def test_a_mismatch_names_the_first_wrong_layer_and_pixel(monkeypatch, video):
-    def flip_weights(board, buffer):
-        buffer.bytes[:] = np.frombuffer(buffer.bytes.tobytes().replace(b"\x35" * 9, b"\x25" * 9), np.uint8)
-
     monkeypatch.setattr(SimulatedBoard, "flush", flip_weights)
     frame = np.zeros((6, 9, 3), np.uint8)
     frame[4, 7] = 200
     with Dehazer(chain(), "rtl") as dehazer, pytest.raises(UnhazeError) as error:
         list(dehazer.stream([frame] * 3)) if video else dehazer(frame)
-    assert "in 3 values, first in layer 'middle' at x=7, y=4, channel 0: 64 for 91" in str(error.value)
+    assert error.match("in 3 values, first in layer 'middle' at x=7, y=4, channel 0: 64 for 91, stored in")
 
 
 def test_a_mismatch_outside_the_layers_is_still_placed(monkeypatch):
@@ -78,4 +81,36 @@ def test_bad_options_are_refused_before_any_build(tmp_path):
         Dehazer(chain(), "rtl", design="dpu")
     with pytest.raises(UnhazeError, match=r"ends with \.vcd"):
         Dehazer(chain(), "rtl", waveform=tmp_path / "photo.png")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_waveform_holds_the_cycles_that_a_mismatch_points_to(monkeypatch, tmp_path):
+    monkeypatch.setattr(SimulatedBoard, "flush", flip_weights)
+    frame = np.zeros((6, 9, 3), np.uint8)
+    frame[4, 7] = 200
+
+    def failure(**dump):
+        with Dehazer(chain(), "rtl", **dump) as dehazer, pytest.raises(UnhazeError) as error:
+            dehazer(frame)
+        return str(error.value)
+
+    message = failure()
+    cycle = int(message.split()[-1])
+    assert failure(waveform=tmp_path / "wrong.vcd", waveform_cycles=(cycle - 80, cycle)) == message
+    dump = (tmp_path / "wrong.vcd").read_text()
+    times = [int(time) // 10 for time in re.findall(r"^#(\d+)$", dump, re.MULTILINE)]
+    assert (times[0], times[-1]) == (cycle - 80, cycle)
+    code = re.search(r"(\S+) m_axi2_wdata ", dump)[1]
+    beats = re.findall(rf"^b([01]+) {re.escape(code)}$", dump, re.MULTILINE)
+    assert any(bytes([64] * 5) in int(beat, 2).to_bytes(8, "little") for beat in beats)
+
+
+def test_a_waveform_that_cannot_be_held_is_refused(tmp_path):
+    path = tmp_path / "dump.vcd"
+    with Dehazer(chain(), "rtl", waveform=path) as dehazer, pytest.raises(UnhazeError, match="FIRST:LAST"):
+        dehazer(np.zeros((1080, 1920, 3), np.uint8))
+    path.unlink()
+    path.symlink_to("/dev/full")
+    with pytest.raises(UnhazeError, match="No space left"), Dehazer(chain(), "rtl", waveform=path) as dehazer:
+        dehazer(FRAME)
     assert not list(tmp_path.iterdir())

@@ -2,9 +2,7 @@
 #include "Vunhaze.h"
 #include "memory.h"
 #include "video.h"
-#if VM_TRACE
-#include "verilated_vcd_c.h"
-#endif
+#include "waveform.h"
 
 #define ADDRESS(p) {&top.p##valid, &top.p##ready, &top.p##len, &top.p##addr}
 #define READ(p) {ADDRESS(p##_ar), &top.p##_rvalid, &top.p##_rready, &top.p##_rlast, &top.p##_rresp, &top.p##_rdata}
@@ -19,18 +17,9 @@ struct Simulation {
     Memory memory;
     std::deque<Port> ports;
     Video video{memory, sizeof top.s_axis_video_tdata / 3 * 3, STREAM(s_axis_video), STREAM(m_axis_video)};
-#if VM_TRACE
-    VerilatedVcdC trace;
-#endif
+    Waveform waveform;
 
-    Simulation(const Settings& settings, const char* waveform) : memory(settings) {
-#if VM_TRACE
-        context.traceEverOn(true);
-        top.trace(&trace, 99);
-        trace.open(waveform);
-#endif
-        reset();
-    }
+    Simulation(const Settings& settings, const char* path) : memory(settings), waveform(top, path, settings) { reset(); }
 
     // Forgets every burst and beat under way, as reloading the bitstream would.
     void reset() {
@@ -56,18 +45,15 @@ struct Simulation {
         top.aclk2x = fast;
 #endif
         top.eval();
-#if VM_TRACE
-        trace.dump(context.time());
-        context.timeInc(1);
-#endif
+        waveform.dump(memory.cycle);
     }
 
     // One fabric cycle, from just before its rising edge to just before the next.
     void tick() {
         for (auto& port : ports) port.sample();
         video.sample();
-        edge(1, 1);
         memory.cycle++;
+        edge(1, 1);
         for (auto& port : ports) port.drive();
         video.drive();
 #if DOUBLE_CLOCK
@@ -97,8 +83,8 @@ void destroy(Simulation* s) {
 
 void reset(Simulation* s) { s->reset(); }
 
-void map(Simulation* s, uint64_t address, uint64_t size, uint8_t* bytes, bool writable) {
-    s->memory.buffers.push_back({address, size, bytes, writable});
+void map(Simulation* s, uint64_t address, uint64_t size, uint8_t* bytes, bool writable, uint32_t* stored) {
+    s->memory.buffers.push_back({address, size, bytes, writable, stored});
 }
 
 void unmap(Simulation* s, uint64_t address) {
@@ -142,6 +128,12 @@ bool run(Simulation* s, uint64_t cycles) {
     if (s->top.irq)
         for (auto& port : s->ports) s->memory.require(port.quiet(), "the interrupt came with a burst under way");
     return s->top.irq;
+}
+
+// The errno with which the waveform could not be written, or zero.
+int flush_waveform(Simulation* s) {
+    s->waveform.flush();
+    return s->waveform.error;
 }
 
 uint64_t cycle(Simulation* s) { return s->memory.cycle; }

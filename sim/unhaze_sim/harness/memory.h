@@ -13,12 +13,14 @@ struct Settings {
     uint64_t bus_bytes, burst_beats;
     uint64_t bytes_per_cycle, latency, burst_cycles, block_bytes, outstanding;
     uint64_t stall_percent, seed;  // random stalls on every channel, on top of the model
+    uint64_t first_traced, last_traced;
 };
 
 struct Buffer {
     uint64_t address, size;
     uint8_t* bytes;
     bool writable;
+    uint32_t* stored;  // unless null, the cycle in which each byte was last written
 };
 
 struct Memory {
@@ -193,8 +195,11 @@ class Port {
             memory.require(buffer && buffer->writable, "a write fell outside the given buffers");
             if (!buffer || !buffer->writable) continue;
             for (uint64_t lane = 0; lane < bus; lane++)
-                if (burst.strobes[beat] >> lane & 1)
-                    buffer->bytes[address - buffer->address + lane] = burst.data[beat * bus + lane];
+                if (burst.strobes[beat] >> lane & 1) {
+                    uint64_t offset = address - buffer->address + lane;
+                    buffer->bytes[offset] = burst.data[beat * bus + lane];
+                    if (buffer->stored) buffer->stored[offset] = memory.cycle;
+                }
         }
     }
 };
