@@ -85,8 +85,6 @@ class Kernel:
                 value = pixels.block_stats(sources[0].whole())
             case pixels.Correct():
                 value = pixels.correct(sources[0].whole(), sources[1].whole(), node.strength)
-            case Composite():
-                value = _composite(node, sources[0].whole())
             case _:
                 raise TypeError(f"the golden model has no kernel for {node}")
         return np.ascontiguousarray(value, node.dtype)
@@ -114,13 +112,20 @@ def _look_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.frombuffer(bytearray(values.data).translate(table.tobytes()), table.dtype).reshape(values.shape)
 
 
-def _composite(node: Composite, value: np.ndarray) -> np.ndarray:
-    def as_input(source: Node) -> Node:
-        return Input(name=source.name, channels=source.channels, low=source.low, high=source.high)
+class CompositeKernel(Kernel):
+    """Runs the node's own graph."""
 
-    size = value.shape[0], value.shape[1]
-    graph = Graph(node.with_sources(as_input)).expanded(size)
-    return stream(prepare(graph, size), value, keep=[graph.output])[graph.output]
+    @cached_property
+    def parts(self) -> dict[Node, Kernel]:
+        def as_input(source: Node) -> Node:
+            return Input(name=source.name, channels=source.channels, low=source.low, high=source.high)
+
+        size = self.sizes[self.node.sources[0]]
+        return prepare(Graph(self.node.with_sources(as_input)).expanded(size), size)
+
+    def compute(self, tensors: Tensors, start: int, stop: int) -> np.ndarray:
+        *_, output = self.parts
+        return stream(self.parts, tensors[self.node.sources[0]].whole(), keep=[output])[output]
 
 
 class StripKernel(Kernel):
@@ -136,7 +141,7 @@ class StripKernel(Kernel):
 
     def span(self, source: Node, window: Window, start: int, stop: int) -> tuple[int, int]:
         """The source's rows under a strip; those outside the source are padding."""
-        if (self.sizes[source], window) == (POINT, Window()):
+        if self.sizes[source] == POINT and window == Window():
             return 0, 1
         first, last = start // self.shuffle, (stop - 1) // self.shuffle
         top = first * window.stride[0] - window.before[0]
@@ -281,6 +286,8 @@ def prepare(graph: Graph, frame: Size) -> dict[Node, Kernel]:
                 return LookupKernel(node, sizes)
             case MaxPool():
                 return MaxPoolKernel(node, sizes)
+            case Composite():
+                return CompositeKernel(node, sizes)
         return Kernel(node, sizes)
 
     return {node: kernel(node) for node in graph.nodes}

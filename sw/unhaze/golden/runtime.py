@@ -16,7 +16,7 @@ from ..onnx_nodes import FLOAT, RUNTIME_DOMAIN, Builder
 from .kernels import LinearKernel, Tensors, fits_float32, patches
 
 THREADS = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or min(os.cpu_count() or 1, 4))
-STRIPS = 3  # of the NumPy kernel's for each thread: these values are narrower, and a call costs more
+STRIPS = 6  # of the NumPy kernel's for each thread: these values are narrower, and a call costs more
 ONE = np.float32(1)
 
 
