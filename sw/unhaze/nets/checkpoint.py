@@ -46,6 +46,12 @@ class Model:
         self.exponents = exponents
         quantise(self.network, exponents)
 
+    def in_float(self) -> Model:
+        """The same weights, with nothing rounded. Folded batch norms start again as the identity."""
+        network = catalogue.build(self.name, self.options)
+        network.load_state_dict(self.network.state_dict(), strict=False)
+        return Model(self.name, self.options, network.eval())
+
 
 def section(tensors: Mapping[str, Tensor], name: str) -> Tensors:
     return {key.partition("/")[2]: tensor for key, tensor in tensors.items() if key.startswith(f"{name}/")}

@@ -80,9 +80,10 @@ class GlobalPool(nn.Module):
     def forward(self, x: Tensor, step: Step | None = None) -> Tensor:
         if step is not None and not self.training:
             return _exact("GlobalPool", [x], [step], step, kind=self.kind)
+        # The gradients of `amax` and `mean` are not channels-last, which slows every layer before them.
         if self.kind == "max":
-            return x.amax((2, 3), keepdim=True)
-        mean = x.mean((2, 3), keepdim=True)
+            return nn.functional.adaptive_max_pool2d(x, 1)
+        mean = x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
         return mean if step is None else _round(mean, step)
 
 

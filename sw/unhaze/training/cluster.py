@@ -24,6 +24,13 @@ class Cluster:
         """It alone writes files and reports."""
         return self.rank == 0
 
+    @property
+    def has_bfloat16(self) -> bool:
+        """In hardware. Emulated, it is many times slower than float32."""
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
     def share(self, tensors: list[Tensor]) -> None:
         """Gives every process the leader's values."""
         if self.size > 1:

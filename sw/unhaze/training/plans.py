@@ -24,9 +24,7 @@ def _template(network: str) -> Recipe:
 def for_folder(model: str, from_scratch: bool) -> Recipe:
     """Fine-tunes a shipped model or a checkpoint, or trains a network that has no weights yet."""
     if model in catalogue.NETWORKS and (from_scratch or model not in checkpoint.shipped()):
-        plan = _template(model)
-        # Emulated bfloat16 is many times slower than float32, and most CPUs have nothing else.
-        return replace(plan, stages=tuple(replace(stage, bfloat16=False) for stage in plan.stages))
+        return _template(model)
     start = checkpoint.load(model)
     if from_scratch:
         raise UnhazeError(f"--from-scratch takes a network's name, such as {start.name}, not a checkpoint")

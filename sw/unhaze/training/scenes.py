@@ -21,7 +21,8 @@ from .recipe import Data
 
 CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
 SMALLEST_VIEW = 0.7  # share of each side that a resized scene shows
-TRANSPLANTED = 0.55  # share of the real hazes that are moved to another scene
+TRANSPLANTED = 0.75  # share of the real hazes that are moved to another scene
+UPTURNED = 0.35  # share of those that are turned upside down, since a network learns their shapes too
 
 
 class Source:
@@ -81,6 +82,8 @@ class Source:
                 return Scene(layers[0], layers[1])
             if lender and random.random() < TRANSPLANTED:
                 other = lender.any_clear(random, layers[0].shape[:2])
+                if random.random() < UPTURNED:
+                    layers = tuple(cv2.flip(layer, 0) for layer in layers)
                 layers = haze.transplanted(layers[0], layers[1], other), other
             return haze.varied(random, *layers)
         layers = _mirrored(random, layers)

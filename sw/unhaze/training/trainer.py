@@ -103,10 +103,6 @@ def check(recipe: Recipe, model: Model, processes: int) -> None:
             ),
             (not set(stage.frozen) < dict(network.named_children()).keys(), "`frozen` names no part of it"),
             (stage.batch % processes, f"its batch must be a multiple of the {processes} processes"),
-            (
-                model.exponents and not stage.quantised,
-                "it starts from quantised weights, so it must be quantised",
-            ),
         ):
             if wrong:
                 raise UnhazeError(f"stage {number} cannot train {recipe.network}: {problem}")
@@ -121,7 +117,7 @@ def _fresh(recipe: Recipe) -> Model:
         raise UnhazeError(
             f"{recipe.start} holds {model.name} {model.options}, which the recipe does not train"
         )
-    return model
+    return model if recipe.stages[0].quantised else model.in_float()
 
 
 class Trainer:
@@ -196,6 +192,7 @@ class Trainer:
             self._calibrate(self.model)
         self._set_mode(stage)
         parameters = {name: each for name, each in network.named_parameters() if each.requires_grad}
+        stage = msgspec.structs.replace(stage, bfloat16=stage.bfloat16 and self.cluster.has_bfloat16)
         kind: Any = partial(Soap, bfloat16=stage.bfloat16) if stage.optimiser == "soap" else torch.optim.AdamW
         optimiser = kind(parameters.values(), stage.rate, weight_decay=stage.weight_decay)
         average = {name: each.detach().clone() for name, each in parameters.items()}

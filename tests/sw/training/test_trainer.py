@@ -191,6 +191,18 @@ def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path, m
     assert after > before + 0.5
 
 
+@pytest.mark.parametrize("name", ["realtime", "g2d"])
+def test_float_stages_start_where_quantised_weights_left_off(name, data, tmp_path):
+    head = f'network = "{name}"\nstart = "{name}"\n'
+    (tmp_path / "recipe.toml").write_text(DATA + head + stage("psnr", steps=1, rate=1e-9))
+    train(tmp_path / "recipe.toml", data, tmp_path / "run")
+    thawed = checkpoint.load(tmp_path / "run" / trainer.FLOAT)
+    hazy, _ = datasets.pairs(data / "pairs")[0].read()
+    expected = dehazed(checkpoint.load(name).network, hazy)
+    assert not thawed.exponents
+    assert psnr(dehazed(thawed.network, hazy), expected) > psnr(hazy, expected) + 6
+
+
 def test_soap_beats_adam_on_a_badly_conditioned_regression():
     def error(kind):
         torch.manual_seed(0)
