@@ -37,12 +37,9 @@ class RtlBackend(DriverBackend):
         self.device.on_progress = self._report
 
     def open_device(self, design: Path | None = None) -> SimulatedBoard:
-        if waveform := self.options.waveform:
-            if waveform.suffix.lower() != ".vcd":
-                raise UnhazeError(f"cannot write {waveform}: a waveform's name ends with .vcd")
-            waveform.parent.mkdir(parents=True, exist_ok=True)
-            waveform.touch()  # Verilator would fail in silence
-        cycles = self.options.waveform_cycles
+        waveform, cycles = self.options.waveform, self.options.waveform_cycles
+        if waveform and waveform.suffix.lower() != ".vcd":
+            raise UnhazeError(f"cannot write {waveform}: a waveform's name ends with .vcd")
         return SimulatedBoard(self.target, waveform=waveform, waveform_cycles=cycles, design=design)
 
     def program_for(self, size: Size) -> Program:

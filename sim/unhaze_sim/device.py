@@ -24,7 +24,7 @@ SLICE_CYCLES = 20_000  # between chances for progress and Ctrl-C
 BEAT = np.dtype([("cycle", np.uint64), ("data", np.uint8, 14), ("first", bool), ("last", bool)])
 
 _CALLS = {
-    "create": (c_void_p, c_char_p),
+    "create": (c_void_p,),
     "destroy": (None,),
     "reset": (None,),
     "map": (None, c_uint64, c_uint64, c_void_p, c_bool, c_void_p),
@@ -35,6 +35,7 @@ _CALLS = {
     "play": (None, c_void_p, c_uint64, c_void_p, c_uint64),
     "awaited": (c_uint64,),
     "run": (c_bool, c_uint64),
+    "begin_waveform": (None, c_char_p),
     "flush_waveform": (c_int,),
     "cycle": (c_uint64,),
     "traffic": (c_uint64,),
@@ -81,8 +82,8 @@ class SimulatedDevice:
             memory.outstanding,
         )
         packed = np.array([*settings, stall_percent, seed, *(waveform_cycles or (0, 1 << 63))], np.uint64)
-        self._waveform = waveform
-        self._handle = self._library.create(packed.ctypes.data, bytes(waveform or b""))
+        self._waveform, self._dumping = waveform, False
+        self._handle = self._library.create(packed.ctypes.data)
         self._buffers: dict[int, Buffer] = {}
         self.notes_stores = False  # in the buffers allocated from now on
         self.stores: dict[int, np.ndarray] = {}  # by buffer address, the cycle of each byte's last write
@@ -90,6 +91,7 @@ class SimulatedDevice:
 
     def allocate(self, size: int, writable: bool) -> Buffer:
         """`writable` is for the core: a write anywhere else breaks a rule."""
+        self._begin_waveform()
         size = round_up(max(size, 1), INSTRUCTION_BYTES)
         address = FIRST_ADDRESS
         for other in sorted(self._buffers):
@@ -149,6 +151,14 @@ class SimulatedDevice:
             raise UnhazeError(f"the simulated core broke an AXI rule: {violation.decode()}")
         self._flush_waveform()
         return interrupted
+
+    def _begin_waveform(self) -> None:
+        """Only once there is something to run, so that a refusal leaves an earlier dump alone."""
+        if self._waveform and not self._dumping:
+            self._waveform.parent.mkdir(parents=True, exist_ok=True)
+            self._waveform.open("wb").close()  # Verilator would fail in silence
+            self._library.begin_waveform(self._handle, bytes(self._waveform))
+            self._dumping = True
 
     def _flush_waveform(self) -> None:
         if self._waveform and (error := self._library.flush_waveform(self._handle)):

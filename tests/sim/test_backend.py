@@ -107,8 +107,10 @@ def test_a_waveform_holds_the_cycles_that_a_mismatch_points_to(monkeypatch, tmp_
 
 def test_a_waveform_that_cannot_be_held_is_refused(tmp_path):
     path = tmp_path / "dump.vcd"
+    path.write_text("an earlier dump")
     with Dehazer(chain(), "rtl", waveform=path) as dehazer, pytest.raises(UnhazeError, match="FIRST:LAST"):
         dehazer(np.zeros((1080, 1920, 3), np.uint8))
+    assert path.read_text() == "an earlier dump"
     path.unlink()
     path.symlink_to("/dev/full")
     with pytest.raises(UnhazeError, match="No space left"), Dehazer(chain(), "rtl", waveform=path) as dehazer:

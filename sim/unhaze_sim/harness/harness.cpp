@@ -19,7 +19,7 @@ struct Simulation {
     Video video{memory, sizeof top.s_axis_video_tdata / 3 * 3, STREAM(s_axis_video), STREAM(m_axis_video)};
     Waveform waveform;
 
-    Simulation(const Settings& settings, const char* path) : memory(settings), waveform(top, path, settings) { reset(); }
+    explicit Simulation(const Settings& settings) : memory(settings), waveform(top, settings) { reset(); }
 
     // Forgets every burst and beat under way, as reloading the bitstream would.
     void reset() {
@@ -74,7 +74,7 @@ struct Simulation {
 
 extern "C" {
 
-Simulation* create(const Settings* settings, const char* waveform) { return new Simulation(*settings, waveform); }
+Simulation* create(const Settings* settings) { return new Simulation(*settings); }
 
 void destroy(Simulation* s) {
     s->top.final();
@@ -129,6 +129,8 @@ bool run(Simulation* s, uint64_t cycles) {
         for (auto& port : s->ports) s->memory.require(port.quiet(), "the interrupt came with a burst under way");
     return s->top.irq;
 }
+
+void begin_waveform(Simulation* s, const char* path) { s->waveform.begin(path); }
 
 // The errno with which the waveform could not be written, or zero.
 int flush_waveform(Simulation* s) {

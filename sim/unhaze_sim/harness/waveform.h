@@ -13,11 +13,12 @@ struct Waveform : VerilatedVcdFile {
     uint64_t first, last;
     VerilatedVcdC trace{this};
 
-    Waveform(Vunhaze& top, const char* path, const Settings& s) : first(s.first_traced), last(s.last_traced) {
+    Waveform(Vunhaze& top, const Settings& s) : first(s.first_traced), last(s.last_traced) {
         top.contextp()->traceEverOn(true);
         top.trace(&trace, 99);
-        trace.open(path);
     }
+
+    void begin(const char* path) { trace.open(path); }
 
     // Verilator would abort the process at a failure.
     ssize_t write(const char* bytes, ssize_t count) override {
@@ -30,7 +31,7 @@ struct Waveform : VerilatedVcdFile {
     // A cycle starts at ten times its number, and each later edge in it is one tick on.
     void dump(uint64_t cycle) {
         time = std::max(time + 1, 10 * cycle);
-        if (first <= cycle && cycle <= last) trace.dump(time);
+        if (trace.isOpen() && first <= cycle && cycle <= last) trace.dump(time);
     }
 
     void flush() { trace.flush(); }
@@ -41,7 +42,8 @@ struct Waveform : VerilatedVcdFile {
 #else
 struct Waveform {
     int error = 0;
-    Waveform(Vunhaze&, const char*, const Settings&) {}
+    Waveform(Vunhaze&, const Settings&) {}
+    void begin(const char*) {}
     void dump(uint64_t) {}
     void flush() {}
 };
