@@ -13,7 +13,7 @@ from ..graph import Size
 
 _NOISE_SIDE = 256
 _SKY_SIZE = (24, 24)
-_FIT_SIZE, _FIT_SIGMA = (72, 96), 2.5
+_FIT_SIZE, _FIT_SIGMA, _WISP_SIGMA = (72, 96), 2.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,8 @@ def transplanted(hazy: np.ndarray, clear: np.ndarray, other: np.ndarray) -> np.n
         ..., None
     ]
     gain = gain.clip(0.03, 1).repeat(3, 2)
-    gain, veil = (resized(each, other.shape[:2]) for each in (gain, around(mean_y - gain * mean_x)))
+    veil = cv2.GaussianBlur(y - gain * x, (0, 0), _WISP_SIGMA)
+    gain, veil = (resized(each, other.shape[:2]) for each in (gain, veil))
     return cv2.add(cv2.multiply(other, gain, dtype=cv2.CV_32F), veil, dtype=cv2.CV_8U)
 
 

@@ -21,7 +21,7 @@ from .recipe import Data
 
 CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
 SMALLEST_VIEW = 0.7  # share of each side that a resized scene shows
-TRANSPLANTED = 0.75  # share of the real hazes that are moved to another scene
+TRANSPLANTED = 0.6  # share of the real hazes that are moved to another scene
 UPTURNED = 0.35  # share of those that are turned upside down, since a network learns their shapes too
 
 
@@ -108,7 +108,10 @@ def _mirrored(random: Generator, layers: tuple[np.ndarray, ...]) -> tuple[np.nda
 class Mixture:
     def __init__(self, root: Path, data: Sequence[Data]) -> None:
         self.sources = [Source(root, each) for each in data]
-        self.limits = np.cumsum([each.weight for each in data]) / sum(each.weight for each in data)
+        weights = np.array([each.weight for each in data])
+        self.limits = weights.cumsum() / weights.sum()
+        # Rooms are brighter than what real fog hides, and would teach a network to leave it.
+        self.lending = weights * [not isinstance(each.items[0], datasets.DepthPair) for each in self.sources]
 
     def fingerprint(self) -> int:
         """Of the files' names, which fix what each step draws."""
@@ -119,7 +122,6 @@ class Mixture:
 
     def draw(self, random: Generator, size: Size | None, place: float) -> Scene:
         """`place`, in 0..1, picks the source. Spreading it evenly gives each batch the same mix."""
-        source, lender = (
-            self.sources[n] for n in np.searchsorted(self.limits[:-1], [place, random.random()])
-        )
+        lent = np.searchsorted(self.lending.cumsum(), random.random() * self.lending.sum())
+        source, lender = self.sources[np.searchsorted(self.limits[:-1], place)], self.sources[lent]
         return source.scene(int(random.integers(len(source.training))), random, size, lender)
