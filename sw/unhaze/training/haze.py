@@ -13,7 +13,7 @@ from ..graph import Size
 
 _NOISE_SIDE = 256
 _SKY_SIZE = (24, 24)
-_FIT_SIZE, _FIT_SIGMA, _WISP_SIGMA = (72, 96), 2.5, 0.8
+_FIT_SIZE, _FIT_SIGMA, _DETAIL_SIGMA = (96, 128), 2.5, 2.5
 
 
 @dataclass(frozen=True)
@@ -175,24 +175,21 @@ def varied(random: Generator, hazy: np.ndarray, clear: np.ndarray) -> Scene:
 
 
 def transplanted(hazy: np.ndarray, clear: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """`other` under a real pair's haze, fitted as `gain · clear + veil` around each point.
+    """`other` under a real pair's haze: it replaces `clear`, at the contrast that `hazy` has kept nearby.
 
-    Real sets repeat a few scenes, which a network would otherwise learn by heart.
+    Real sets repeat a few scenes, which a network would otherwise learn by heart. The wisps and noise
+    stay, or it would tell these from real pictures and learn nothing for those.
     """
 
-    def around(values: np.ndarray) -> np.ndarray:
-        return cv2.GaussianBlur(values, (0, 0), _FIT_SIGMA)
+    def detail(picture: np.ndarray) -> np.ndarray:
+        grey = resized(picture, _FIT_SIZE) @ np.ones(3, np.float32)
+        return grey - cv2.GaussianBlur(grey, (0, 0), _DETAIL_SIGMA)
 
-    y, x = (resized(picture, _FIT_SIZE).astype(np.float32) for picture in (hazy, clear))
-    mean_x, mean_y = around(x), around(y)
-    covariance, variance = (around(x * each) - mean_x * mean for each, mean in ((y, mean_y), (x, mean_x)))
-    gain = (around(covariance @ np.ones(3, np.float32)) / around(variance @ np.ones(3, np.float32) + 30))[
-        ..., None
-    ]
-    gain = gain.clip(0.03, 1).repeat(3, 2)
-    veil = cv2.GaussianBlur(y - gain * x, (0, 0), _WISP_SIGMA)
-    gain, veil = (resized(each, other.shape[:2]) for each in (gain, veil))
-    return cv2.add(cv2.multiply(other, gain, dtype=cv2.CV_32F), veil, dtype=cv2.CV_8U)
+    y, x = detail(hazy), detail(clear)
+    covariance, variance = (cv2.GaussianBlur(x * each, (0, 0), _FIT_SIGMA) for each in (y, x))
+    gain = resized((covariance / (variance + 20)).clip(0.03, 1), other.shape[:2])
+    change = cv2.multiply(cv2.subtract(other, clear, dtype=cv2.CV_32F), cv2.merge([gain] * 3))
+    return cv2.add(hazy, change, dtype=cv2.CV_8U)
 
 
 @cache
