@@ -140,20 +140,37 @@ def _daylight(random: Generator) -> np.ndarray:
     return random.uniform(0.7, 1) * np.exp(-blueness)
 
 
-def outdoor(random: Generator, clear: np.ndarray) -> Scene:
+def _recoloured(random: Generator, clear: np.ndarray) -> np.ndarray:
+    """In other hues and tones. Half are paler, as many cameras' colours are than photo libraries'."""
+    turn, _ = cv2.Rodrigues(np.full(3, random.normal(0, 0.15)))
+    paleness = max(0, random.uniform(-0.5, 0.5))
+    clear = cv2.transform(clear, (1 - paleness) * turn + paleness / 3)
+    return _toned(clear, random.uniform(0.85, 1.15) * _tint(random, 0.03), np.exp(random.normal(0.05, 0.15)))
+
+
+def _with_foreground(
+    random: Generator, clear: np.ndarray, distance: np.ndarray, foreground: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture and its distances, with part of another picture standing in front of it."""
+    size = clear.shape[:2]
+    nearness = _clouds(random, size, 3) + np.linspace(-1.5, 1, size[0], dtype=np.float32)[:, None]
+    mask = (nearness * (size[0] / 8)).clip(0, 1)
+    distance = distance * (1 - mask * max(0, random.uniform(-0.3, 0.8)))
+    return _blend(_recoloured(random, foreground), clear, mask), distance
+
+
+def outdoor(random: Generator, clear: np.ndarray, foreground: np.ndarray | None = None) -> Scene:
     """Haze over made-up distances: they grow up the picture, and are greatest in the sky."""
     size = clear.shape[:2]
-    if random.random() < 0.5:  # many cameras give paler colours than photo libraries
-        grey = cv2.cvtColor(cv2.cvtColor(clear, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-        paleness = random.uniform(0, 0.5)
-        clear = cv2.addWeighted(clear, 1 - paleness, grey, paleness, 0)
-    clear = _toned(clear, random.uniform(0.85, 1.15) * _tint(random, 0.03), np.exp(random.normal(0.05, 0.15)))
+    clear = _recoloured(random, clear)
     ramp = np.linspace(1, 0, size[0], dtype=np.float32)[:, None] ** np.float32(random.uniform(0.7, 2))
     near = random.uniform(0, 0.2) if random.random() < 0.2 else random.uniform(0.2, 0.9)
     airlight = _daylight(random)
     distance = (near + (1 - near) * ramp) * np.exp(_clouds(random, size, 3) * random.uniform(0.03, 0.2))
     if random.random() < 0.6:
         clear, distance = _with_sky(random, clear, distance, airlight)
+    if foreground is not None:
+        clear, distance = _with_foreground(random, clear, distance, foreground)
     if random.random() < 0.2:
         return haze_free(random, clear)
     depth = distance * random.uniform(0.15, 1.0) * (2.0 if random.random() < 0.35 else 1.2)

@@ -23,6 +23,8 @@ CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
 SMALLEST_VIEW = 0.7  # share of each side that a resized scene shows
 TRANSPLANTED = 0.6  # share of the real hazes that are moved to another scene
 UPTURNED = 0.35  # share of those that are turned upside down, since a network learns their shapes too
+COMPOSED = 0.5  # share of the outdoor scenes with another in front, or a network learns the few by heart
+SMALLEST_OUTDOOR_VIEW = 0.45  # for the same reason
 
 
 class Source:
@@ -67,13 +69,14 @@ class Source:
     def any_clear(self, random: Generator, size: Size) -> np.ndarray:
         index = int(random.integers(len(self.training)))
         clear = self._layers(index)[isinstance(self.items[index], datasets.Pair)]
-        return _mirrored(random, _view(random, (clear,), size))[0]
+        return _mirrored(random, _view(random, (clear,), size, SMALLEST_OUTDOOR_VIEW))[0]
 
     def scene(self, index: int, random: Generator, size: Size | None, lender: Source | None = None) -> Scene:
-        """At its own size, or a random view of it at `size`. A real haze may move to a scene of `lender`."""
+        """At its own size, or a random view of it at `size`. `lender` has scenes to mix into it."""
         item, layers = self.items[index], self._layers(index)
         if size is not None:
-            layers = _view(random, layers, size)
+            smallest = SMALLEST_OUTDOOR_VIEW if isinstance(item, Path) else SMALLEST_VIEW
+            layers = _view(random, layers, size, smallest)
         if isinstance(item, datasets.Pair):
             if index in self.validation:
                 return Scene(layers[0], layers[1])
@@ -87,16 +90,20 @@ class Source:
                 layers = haze.transplanted(layers[0], layers[1], other), other
             return haze.varied(random, *layers)
         layers = _mirrored(random, layers)
-        if isinstance(item, Path):
-            return haze.photographed(random, haze.outdoor(random, layers[0]))
-        if random.random() < 0.12:  # rooms stand in for streets, of which photo libraries have few
-            return haze.photographed(random, haze.outdoor(random, layers[0]))
+        # Rooms stand in for streets, of which photo libraries have few.
+        if isinstance(item, Path) or random.random() < 0.12:
+            foreground = None
+            if lender and random.random() < COMPOSED:
+                foreground = lender.any_clear(random, layers[0].shape[:2])
+            return haze.photographed(random, haze.outdoor(random, layers[0], foreground))
         return haze.photographed(random, haze.indoor(random, layers[0], layers[1] * np.float32(1 / 255)))
 
 
-def _view(random: Generator, layers: tuple[np.ndarray, ...], size: Size) -> tuple[np.ndarray, ...]:
+def _view(
+    random: Generator, layers: tuple[np.ndarray, ...], size: Size, smallest: float
+) -> tuple[np.ndarray, ...]:
     whole = np.array(layers[0].shape[:2])
-    height, width = np.ceil(whole * random.uniform(SMALLEST_VIEW, 1.15, 2).clip(max=1)).astype(int)
+    height, width = np.ceil(whole * random.uniform(smallest, 1.15, 2).clip(max=1)).astype(int)
     top, left = random.integers(whole - (height, width) + 1)
     return tuple(haze.resized(layer[top : top + height, left : left + width], size) for layer in layers)
 

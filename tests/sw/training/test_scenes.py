@@ -16,11 +16,11 @@ HAZY, CLEAR = hazy_scene((48, 64))
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.integers(0, 2**32), st.booleans())
-def test_made_up_haze_obeys_the_physics_that_it_reports(seed, indoors):
+@given(st.integers(0, 2**32), st.booleans(), st.sampled_from([None, 255 - CLEAR]))
+def test_made_up_haze_obeys_the_physics_that_it_reports(seed, indoors, foreground):
     random = np.random.default_rng(seed)
     distance = np.linspace(0, 1, 48 * 64, dtype=np.float32).reshape(48, 64)
-    scene = haze.indoor(random, CLEAR, distance) if indoors else haze.outdoor(random, CLEAR)
+    scene = haze.indoor(random, CLEAR, distance) if indoors else haze.outdoor(random, CLEAR, foreground)
     kept = np.exp(-scene.depth)[..., None]
     airlight = 0 if scene.airlight is None else 255 * scene.airlight
     assert scene.depth.min() >= 0
