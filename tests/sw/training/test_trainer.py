@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from statistics import fmean
 
 import pytest
 import torch
@@ -185,10 +186,12 @@ def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path, m
     brisk = replace(plan.stages[0], steps=25, batch=4, rate=3e-4, sizes=((64, 64),))
     monkeypatch.setattr(plans, "for_folder", lambda *_: replace(plan, stages=(brisk,)))
     assert main(["train", str(data / "pairs"), "-o", str(tmp_path)]) == 0
-    hazy, clear = datasets.pairs(data / "pairs")[-1].read()
-    models = ("realtime", tmp_path / trainer.QUANTISED)
-    before, after = (psnr(dehazed(checkpoint.load(model).network, hazy), clear) for model in models)
-    assert after > before + 0.5
+    pairs = [pair.read() for pair in datasets.pairs(data / "pairs")]
+    networks = (checkpoint.load(model).network for model in ("realtime", tmp_path / trainer.QUANTISED))
+    before, after = (
+        fmean(psnr(dehazed(network, hazy), clear) for hazy, clear in pairs) for network in networks
+    )
+    assert after > before + 2
 
 
 @pytest.mark.parametrize("name", ["realtime", "g2d"])
