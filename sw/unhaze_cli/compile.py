@@ -1,6 +1,7 @@
 """`unhaze compile`"""
 
 import argparse
+import gc
 from pathlib import Path
 
 from unhaze.errors import UnhazeError
@@ -23,6 +24,7 @@ def main(arguments: argparse.Namespace) -> None:
 
     if arguments.output.suffix.lower() != SUFFIX:
         raise UnhazeError(f"cannot write {arguments.output}: a program's name ends with {SUFFIX}")
+    gc.set_threshold(100_000)  # or scanning the many long-lived instructions takes a tenth of the time
     program = compile_graph(*options.compiler_inputs(arguments, arguments.output))
     program.save(arguments.output)
     height, width = program.frame
