@@ -183,15 +183,14 @@ def test_the_time_budget_leaves_a_quantised_model(data, tmp_path, capsys):
 
 def test_fine_tuning_improves_shipped_weights_on_a_users_pairs(data, tmp_path, monkeypatch):
     plan = plans.for_folder("realtime", from_scratch=False)
-    brisk = replace(plan.stages[0], steps=25, batch=4, rate=3e-4, sizes=((64, 64),))
+    brisk = replace(plan.stages[0], steps=60, batch=4, rate=3e-4, sizes=((64, 64),))
     monkeypatch.setattr(plans, "for_folder", lambda *_: replace(plan, stages=(brisk,)))
     assert main(["train", str(data / "pairs"), "-o", str(tmp_path)]) == 0
     pairs = [pair.read() for pair in datasets.pairs(data / "pairs")]
     networks = (checkpoint.load(model).network for model in ("realtime", tmp_path / trainer.QUANTISED))
-    before, after = (
-        fmean(psnr(dehazed(network, hazy), clear) for hazy, clear in pairs) for network in networks
-    )
-    assert after > before + 2
+    before, after = ([psnr(dehazed(network, hazy), clear) for hazy, clear in pairs] for network in networks)
+    assert fmean(after) > fmean(before) + 2
+    assert after[-1] > before[-1] + 0.5  # the pair that is held out
 
 
 @pytest.mark.parametrize("name", ["realtime", "g2d"])
