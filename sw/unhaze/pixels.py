@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .errors import UnhazeError
 from .sizes import Size
@@ -89,19 +89,24 @@ def padded(frame: np.ndarray) -> np.ndarray:
 def block_stats(frame: np.ndarray) -> np.ndarray:
     """Each block's mean (ties round up), minimum and maximum: nine uint8 channels."""
     rows, columns = axes(frame.shape[:2])
-    frame = padded(frame)
-    bands = np.split(frame, rows.edges[1:-1])
+    heights, widths = np.diff(rows.edges), np.diff(columns.edges)
+    lines = _pooled([padded(frame)] * 3, rows, 255 * heights.max())
+    # NumPy reduces fastest down whole rows, so the columns become rows.
+    turned = [each.reshape(rows.points, -1).T.copy().reshape(columns.pixels, 3, -1) for each in lines]
+    blocks = _pooled(turned, columns, 256 * heights.max() * widths.max())
+    counts = np.outer(widths, heights)[:, None].astype(blocks[0].dtype)
+    blocks[0] = ((blocks[0] + counts // 2) // counts).astype(np.uint8)
+    return np.concatenate(blocks, axis=1).transpose(2, 0, 1).copy()
 
-    def pool(operation: np.ufunc, down: DTypeLike, across: DTypeLike) -> np.ndarray:
-        lines = np.stack([operation.reduce(band, dtype=down) for band in bands], axis=1)
-        blocks = np.split(lines, columns.edges[1:-1])
-        return np.stack([operation.reduce(block, dtype=across) for block in blocks], axis=1)
 
-    counts = np.outer(np.diff(rows.edges), np.diff(columns.edges))[..., None]
-    column_sum = np.min_scalar_type(255 * max(map(len, bands)))  # the narrowest type is the fastest
-    mean = (pool(np.add, column_sum, np.int64) + counts // 2) // counts
-    extremes = [pool(operation, np.uint8, np.uint8) for operation in (np.minimum, np.maximum)]
-    return np.concatenate([mean.astype(np.uint8), *extremes], axis=2)
+def _pooled(sources: list[np.ndarray], axis: Axis, largest_sum: int) -> list[np.ndarray]:
+    """The sums of the first source, minima of the second and maxima of the third, over each block's rows."""
+    types = np.min_scalar_type(largest_sum), np.uint8, np.uint8  # the narrowest are the fastest
+    results = [np.empty((axis.points, *sources[0].shape[1:]), each) for each in types]
+    for block, (start, stop) in enumerate(pairwise(axis.edges.tolist())):
+        for operation, source, result in zip((np.add, np.minimum, np.maximum), sources, results, strict=True):
+            operation.reduce(source[start:stop], dtype=result.dtype, out=result[block])
+    return results
 
 
 def strength_code(strength: float) -> int:
@@ -138,13 +143,14 @@ def correct(frame: np.ndarray, coefficients: np.ndarray, strength: int = FULL_ST
     above, below, down = (tap[:height] for tap in rows.taps)
     starts = np.flatnonzero(np.diff(above + below, prepend=-1))
     strip_rows = max(1, _STRIP_VALUES // (3 * width))
+    scratch = np.empty((2, strip_rows, width, 3), np.int32)
     lower = line(0)
-    for start, stop in zip(starts, [*starts[1:], height], strict=True):
+    for start, stop in pairwise([*starts.tolist(), height]):
         upper, lower = lower, line(below[start])
         base, slope = upper << WEIGHT_BITS, lower - upper
         for top in range(start, stop, strip_rows):
             strip = slice(top, min(top + strip_rows, stop))
-            interpolated = slope * down[strip, None, None]
+            interpolated = np.multiply(slope, down[strip, None, None], out=scratch[:, : strip.stop - top])
             interpolated += base
             value, offset = interpolated
             value >>= GAIN_SHIFT

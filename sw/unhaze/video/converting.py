@@ -20,7 +20,7 @@ from .formats import FORMATS
 from .reading import Reader
 from .shaping import Frame
 from .sources import Source
-from .threads import Ahead, Behind
+from .threads import Ahead, Behind, give_way
 from .writing import Writer
 
 Process = Callable[[Iterable[np.ndarray]], Iterable[np.ndarray]]
@@ -105,7 +105,12 @@ class _Pass:
     ) -> None:
         reader = self.reader
 
+        def begin() -> None:
+            if not self._live:  # which must keep up on a busy machine too
+                give_way()
+
         def read(give: Callable[[Any], None]) -> None:
+            begin()
             for frame in islice(reader.frames(give if self.camera == 0 else lambda packet: None), limit):
                 give(frame)
 
@@ -118,7 +123,7 @@ class _Pass:
 
         ahead = Ahead(read)
         try:
-            with Behind() as behind, suppress(*([KeyboardInterrupt] if self._live else [])):
+            with Behind(begin) as behind, suppress(*([KeyboardInterrupt] if self._live else [])):
                 for count, frame in enumerate(_processed(frames(), process), 1):
                     behind.call(writer.write, self.camera, frame, reader.shaper.look)
                     progress(max(reader.fraction, count / limit if limit else 0.0))

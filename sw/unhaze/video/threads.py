@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,6 +14,17 @@ from typing import Any
 
 _DEPTH = 8  # items that may wait; most are sound packets, not frames
 _PATIENCE_SECONDS = 0.2
+_NICENESS = 5  # a third of a usual thread's share
+
+
+def give_way() -> None:
+    """Lets the network's thread go before this one, and before those that it will start.
+
+    Frames wait for that one thread, so whenever an encoder's many take its core, another core idles later.
+    """
+    if sys.platform == "linux":  # elsewhere it would be the whole process
+        with suppress(OSError):
+            os.nice(_NICENESS)
 
 
 class _Stopped(Exception):
@@ -60,8 +73,8 @@ class Ahead:
 class Behind:
     """Makes calls in order, in a thread of its own. Ctrl-C goes to the main thread, so cuts none short."""
 
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(1)
+    def __init__(self, begin: Callable[[], None]) -> None:
+        self._pool = ThreadPoolExecutor(1, initializer=begin)
         self._calls: deque[Future[None]] = deque()
 
     def call(self, function: Callable[..., None], *arguments: Any) -> None:

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 from fractions import Fraction
 from pathlib import Path
@@ -57,6 +58,23 @@ def test_odd_sizes_a_limit_and_reading_ahead(tmp_path):
     source, seen = make(tmp_path / "in.mkv", size=(33, 47), sound="aac"), []
     assert video.convert(source, tmp_path / "out.mp4", list, 7, seen.append)[:3] == (47, 33, 7)
     assert seen == sorted(seen) and seen[-1] == 1
+
+
+def test_the_codecs_threads_give_way_and_the_caller_keeps_its_priority(tmp_path):
+    def priorities():
+        return {task: os.getpriority(os.PRIO_PROCESS, int(task)) for task in os.listdir("/proc/self/task")}
+
+    def watched(frames):
+        for index, frame in enumerate(frames):
+            if index == 15:
+                during.update(priorities())
+            yield frame
+
+    source, own, during = make(tmp_path / "in.mkv"), os.nice(0), {}
+    before = priorities()
+    video.convert(source, tmp_path / "out.mp4", watched)
+    assert {during[task] for task in during.keys() - before.keys()} == {min(own + 5, 19)}
+    assert os.nice(0) == own
 
 
 def test_memory_does_not_grow_with_length(tmp_path):
