@@ -67,16 +67,16 @@ def _accumulator_exponents(sums: Convolutions, input_steps: list[float]) -> Tens
     return least.clamp(min=max(input_steps) * 2.0**FINEST_WEIGHT_EXPONENT).log2().ceil()
 
 
-def _best_exponent(quantiser: Quantiser, values: Tensor) -> int:
-    """The step with the least squared error, from rounding and clipping together."""
+def _best_exponent(quantiser: Quantiser, frames: list[Tensor]) -> int:
+    """The step with the least error, from rounding and clipping together, given each frame's values."""
     high = 2 ** (quantiser.bits - quantiser.signed) - 1
     low = -high - 1 if quantiser.signed else 0
-    widest = math.ceil(math.log2(max(float(values.abs().max()), 2**-8) / high))
+    widest = math.ceil(math.log2(max(*(float(values.abs().max()) for values in frames), 2**-8) / high))
 
     def error(exponent: int) -> float:
-        return float(
-            ((values * 2.0**-exponent).round().clamp(low, high) * 2.0**exponent - values).square().sum()
-        )
+        """The root keeps one odd frame from making the step coarse for all."""
+        errors = ((x * 2.0**-exponent).round().clamp(low, high) * 2.0**exponent - x for x in frames)
+        return sum(float(each.norm().sqrt()) for each in errors)
 
     return min(range(widest, widest - 4, -1), key=error) if quantiser.saturates else widest
 
@@ -102,7 +102,7 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
 
     def record(name: str, x: Tensor) -> None:
         stride = x.numel() // _SAMPLES * 6 + 1 if x.numel() > 6 * _SAMPLES else 1
-        samples[name] += [x.flatten()[::stride].clone(), x.abs().max()[None]]
+        samples[name].append(torch.cat([x.flatten()[::stride], x.abs().max()[None]]))
 
     def record_mean(name: str, x: Tensor) -> None:
         means[name].append(x.mean((0, 2, 3)))
@@ -111,7 +111,7 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
     found: dict[str, Any] = {}
     for name, values in samples.items():
         fixed = quantisers[name].exponent
-        found[name] = _best_exponent(quantisers[name], torch.cat(values)) if fixed is None else fixed
+        found[name] = _best_exponent(quantisers[name], values) if fixed is None else fixed
 
     # If each quantiser puts out one step everywhere, pooled or joined tensors still show whose they are.
     def one_step(name: str, x: Tensor) -> Tensor:
