@@ -42,6 +42,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     crop: Count | None = None
     good_enough: Positive = 32.2  # dB; a picture that is better than this stops counting for more
     second_looks: Share = 0.0  # of the scenes, which `grid` sees twice and must correct alike
+    bars: Share = 0.0  # of the scenes, which are put behind black bars or edges
     optimiser: Literal["soap", "adamw"] = "soap"
     weight_decay: NotNegative = 0.0
     input_decay: NotNegative = 0.0  # more decay for each input of a convolution, or wide ones' gains grow

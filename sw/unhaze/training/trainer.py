@@ -164,7 +164,8 @@ class Trainer:
         return True
 
     def _calibrate(self, model: Model) -> None:
-        stage = Stage(loss="psnr", steps=1, batch=CALIBRATION_SCENES, rate=1, sizes=(CALIBRATION_SIZE[::-1],))
+        bars = self.recipe.stages[-1].bars
+        stage = Stage("psnr", CALIBRATION_SCENES, rate=1, sizes=(CALIBRATION_SIZE[::-1],), bars=bars)
         seed = (self.recipe.seed, len(self.recipe.stages))
         scenes = Batches(self.mixture, stage, seed, range(stage.batch), False).scenes(0)
         frames = (as_tensor(scene.hazy[None]).to(self.cluster.device) for scene, _ in scenes)

@@ -43,6 +43,14 @@ def test_a_far_thing_shows_with_no_smudge_round_it():
     assert darkened > 30 and smudge < 3 and halo < darkened / 6
 
 
+def test_a_noisy_photo_gets_less_gain_and_its_empty_sky_hardly_any():
+    street = foggy_street()
+    noisy = (street + np.random.default_rng(0).normal(0, 5, street.shape)).round().astype(np.uint8)
+    clean_depth, noisy_depth = (teacher.taught(each).depth for each in (street, noisy))
+    assert clean_depth[:30].mean() > 0.2 and noisy_depth[:30].mean() < 0.1
+    assert 1 < noisy_depth.max() < clean_depth.max() - 0.3
+
+
 def test_the_teacher_takes_out_no_more_fog_than_there_is():
     depth = np.full(CLEAR.shape[:2], 0.3, np.float32)
     assert teacher.taught(foggy_street(), depth).depth.max() == pytest.approx(0.3, abs=1e-3)

@@ -47,6 +47,12 @@ def test_held_out_scenes_are_never_drawn(data):
     assert drawn == {int(pair.read()[1].sum()) for pair in mixture.sources[0].items[:5]}
 
 
+def test_a_stage_s_bars_are_the_same_in_both_pictures(mixture):
+    assert all(scene.inside is None for scene, _ in batches(mixture, crop=16).scenes(0))
+    for scene, _ in batches(mixture, crop=16, bars=1).scenes(0):
+        assert np.array_equal(*(each[scene.inside == 0] for each in (scene.hazy, scene.clear)))
+
+
 def test_processes_share_out_the_batch_that_one_would_have(mixture):
     whole, odd = (batches(mixture, share, crop=16)[5] for share in (range(4), range(1, 4, 2)))
     assert torch.equal(whole["hazy"][1::2], odd["hazy"])

@@ -25,7 +25,7 @@ def _noise(size: Size) -> np.ndarray:
 
 
 def _saved_as_jpeg(random: Generator, picture: np.ndarray) -> np.ndarray:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(78, 98))]
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(70, 98))]
     _, coded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), quality)
     return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB))
 
@@ -81,7 +81,9 @@ def barred(random: Generator, scene: Scene) -> Scene:
 
 
 def second_look(random: Generator, scene: Scene) -> Scene:
-    """The scene a moment later in a pan, a little closer, softer, saved again or behind bars."""
+    """The scene saved again, or a moment later in a pan, a little closer, softer or behind bars."""
+    if random.random() < 0.25:
+        return with_faults(random, scene, jpeg_share=1)
     size = scene.hazy.shape[:2]
     cut = random.uniform(0.01, 0.03 if random.random() < 0.6 else 0.12) * np.array(size)
     (top, left), (height, width) = (cut * random.random(2)).round().astype(int), (size - cut).astype(int)

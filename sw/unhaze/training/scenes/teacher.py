@@ -1,9 +1,9 @@
 """What a photo of real fog, which has no ground truth, should become.
 
 It is the dark channel prior with that prior's faults taken out. The airlight is local, so a sky's own
-shading is not taken for depth. An empty sky is left alone, since it has only noise to give. The fog keeps
-its colour, and the picture most of its brightness. All of it is worked out on a small grid, as one gain
-and three offsets a point, so the pixel pipeline can do the same.
+shading is not taken for depth. An empty sky is left alone, since it has only noise to give, and a noisy
+photo gets less gain. The fog keeps its colour, and the picture most of its brightness. All of it is worked
+out on a small grid, as one gain and three offsets a point, so the pixel pipeline can do the same.
 """
 
 from __future__ import annotations
@@ -18,14 +18,16 @@ GRID, BLOCK = 64, 4  # points on the long side, and pixels that are sampled acro
 WIDEST_OBJECT = 19  # in points; a dark area that is wider is taken for shading
 DIMMEST_AIRLIGHT = 0.7  # as a share of the whole picture's
 NIGHT = 0.25  # under a dimmer airlight the gain falls off, since noise would take over
-MOST_GAIN, MOST_COLOUR_GAIN = 6.0, 2.5
-EMPTY_SKY_SHARE = 0.17  # of the gain
+MOST_GAIN, MOST_COLOUR_GAIN = 6.5, 2.5
+EMPTY_SKY_SHARE = 0.12  # of the gain
+SKY_GRAIN, DETAIL_GRAIN = 0.006, 0.05  # what noise may grow to in an empty sky, and where things hide it
+MOST_GRAIN = 0.012  # where even the smoothest area has more, it is texture
 FULL_DETAIL = 0.014  # the contrast, above the noise, at which the whole gain applies
 MOST_NOISE = 0.012  # where even the flattest area has more contrast, it is texture
 DISTINCT = 0.015  # the contrast that a thing of one point needs, not to be noise
-DEEPEST_SHADOW = 0.33  # share of its brightness that any point keeps
+DEEPEST_SHADOW = 0.28  # share of its brightness that any point keeps
 SHADOW_LIFTS = np.linspace(0.6, 3, 13, dtype=np.float32)  # past 3, shadows would swap their order
-KEPT_BRIGHTNESS = 0.83  # of the whole picture
+KEPT_BRIGHTNESS = 0.79  # of the whole picture
 
 
 def _luma(colours: np.ndarray) -> np.ndarray:
@@ -56,13 +58,23 @@ def _detail(luma: np.ndarray, level: np.ndarray) -> np.ndarray:
     return np.maximum(wide, small).clip(0, 1) ** 0.7
 
 
+def _grain(means: np.ndarray, minima: np.ndarray) -> float:
+    """How far noise takes a point's darkest pixel below its mean, where the picture is smoothest."""
+    luma = _luma(means)
+    unclipped = blurred(_luma(means - minima), 1)[(luma > 0.1) & (luma < 0.97)]
+    return min(float(np.percentile(unclipped, 20)), MOST_GRAIN) if unclipped.size else MOST_GRAIN
+
+
 def _gain(means: np.ndarray, minima: np.ndarray, airlight: np.ndarray) -> np.ndarray:
     """One over the transmission, which is at least how far the darkest thing nearby is below the airlight."""
     level = _luma(airlight)
     darkness = 1 - _luma(minima) / level  # by luma, or a vivid colour would pass for a clear view
     transmission = blurred(cv2.dilate(darkness, np.ones((3, 3), np.uint8)), 1).clip(1 / MOST_GAIN, 1)
-    share = EMPTY_SKY_SHARE + (1 - EMPTY_SKY_SHARE) * _detail(_luma(means), level)
-    return 1 + (1 / transmission - 1) * share * np.minimum(level / NIGHT, 1)
+    detail = _detail(_luma(means), level)
+    share = EMPTY_SKY_SHARE + (1 - EMPTY_SKY_SHARE) * detail
+    gain = 1 + (1 / transmission - 1) * share * np.minimum(level / NIGHT, 1)
+    bearable = (SKY_GRAIN + (DETAIL_GRAIN - SKY_GRAIN) * detail**2) / _grain(means, minima)
+    return np.minimum(gain, np.maximum(bearable, 1 + detail))
 
 
 def _cleared(luma: np.ndarray, level: np.ndarray, gain: np.ndarray) -> np.ndarray:
