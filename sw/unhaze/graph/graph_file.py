@@ -33,7 +33,7 @@ from . import (
     spectral,
 )
 from .grid import BlockStats, Correct
-from .means import Mean
+from .means import Mean, WideMean
 from .resampling import Border, Resize
 from .spectral_v1 import SpectralFilterV1
 
@@ -45,7 +45,7 @@ _KINDS: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *(Input, Constant, Linear, Lookup, MaxPool, GlobalPool),
-        *(Equalise, Transpose, Border, Resize, Mean, Term, Window, Output, Part),
+        *(Equalise, Transpose, Border, Resize, Mean, WideMean, Term, Window, Output, Part),
         *(BlockStats, Correct, spectral.SpectralFilter, SpectralFilterV1),
     )
 }

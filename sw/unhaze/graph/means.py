@@ -76,3 +76,26 @@ class Mean(Composite):
         everything = Term(by_rows, np.ones((1, height, len(members), 1), np.int64), Window((len(members), 1)))
         total = replace(copied(everything), low=self.low, high=self.high, shift=np.array([self.shift]))
         return copied(scaling(turned(quotient(total, height * width), self.channels), 1))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class WideMean(Composite):
+    """Each channel's mean over a source that may be wide, rounded to its integers: across, and then down.
+
+    To need no division, a side's pixels get whole weights, as equal as can be, that sum to a power of two.
+    """
+
+    source: Node
+
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        return POINT
+
+    def expand(self, sizes: dict[Node, Size]) -> Node:
+        node = self.source
+        for length in reversed(sizes[self.source]):
+            shift = min(length.bit_length() + 4, 15)  # weights of 16 to 32, while the sum fits 31 bits
+            weight = np.diff((np.arange(length + 1) << shift) // length)[None, :, None, None]
+            node = replace(
+                copied(Term(turned(node, length), weight)), name=self.name, shift=np.array([shift])
+            )
+        return copied(scaling(turned(node, self.channels), 1))

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import UnsupportedError
 from . import Equalise, GlobalPool, Node, spectral
 from .grid import BlockStats, Correct
+from .means import WideMean
 from .resampling import Resize
 from .spectral_v1 import SpectralFilterV1
 
@@ -37,6 +38,8 @@ class Operator:
 
         powers = all(math.frexp(step)[0] == 0.5 for step in (*self.steps, self.step))
         require(powers, "its step is not a power of two", "use quantisers from unhaze.quantisers")
+        if self.kind == "WideMean":
+            return WideMean(**source.like(name))
         require(not source.wide, "its input has more than 8 bits", "pass the step of an 8-bit quantiser")
         shape: dict[str, Any] = {"name": name, "channels": source.channels, "source": source}
         if self.kind == "GlobalPool":

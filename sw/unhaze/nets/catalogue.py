@@ -21,6 +21,7 @@ NETWORKS: dict[str, partial[Any]] = {
     "realtime-v1": partial(RealtimeV1),
     "temhrm": partial(TemHrm),
     "temhrm-1m": partial(TemHrm, width=126),
+    "temhrm-attention": partial(TemHrm, attention=True),
     "temhrm-lite": partial(TemHrmLite),
     "g2d": partial(G2d),
     "g2d-plus": partial(G2d, depth=4),

@@ -87,6 +87,18 @@ class GlobalPool(nn.Module):
         return mean if step is None else _round(mean, step)
 
 
+class WideMean(nn.Module):
+    """Each channel's mean, N×C×1×1, on the grid of its input of up to 16 signed bits.
+
+    Rows and columns count equally to within 6%, and the result is rounded twice: across, and then down.
+    """
+
+    def forward(self, x: Tensor, step: Step | None = None) -> Tensor:
+        if step is not None and not self.training:
+            return _exact("WideMean", [x], [step], step)
+        return x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
+
+
 class Resize(nn.Module):
     """`interpolate` to any size, on the grid of its 8-bit input. Say whether that is `signed`.
 

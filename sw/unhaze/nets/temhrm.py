@@ -13,6 +13,7 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .attention import Attention, Modulation
 from .exact import Equalise
 from .layers import Layer, Network, Stepped, convolutions, pixel_quantiser, transposed
 
@@ -39,6 +40,7 @@ class Encoder(nn.Module):
 class Bottleneck(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.width = width
         self.layers = nn.Sequential(
             Layer(convolutions(POOLED, width, gain=GAIN)),
             Layer(convolutions(width, width, dilation=2, gain=GAIN)),
@@ -101,6 +103,26 @@ class UNet(nn.Module):
         return self.head(self.decode_full(x, *full_skips), source)
 
 
+class AttendingUNet(UNet):
+    """HRM with self-attention over the bottleneck's input. Until trained, it gives what `UNet` gives.
+
+    What it sees of the scene scales that input, then the decoder's correction, and last the picture itself.
+    """
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__(inputs, outputs, width)
+        self.attention = Attention(POOLED, 4)
+        self.at_bottleneck, self.at_correction, self.at_picture = map(Modulation, (POOLED, FULL, FULL))
+
+    def forward(self, source: Tensor) -> Tensor:
+        x, *full_skips = self.encode_full(source)
+        x, *half_skips = self.encode_half(x)
+        scene = self.attention(x, source)
+        x = self.decode_half(self.bottleneck(self.at_bottleneck(x, scene)), *half_skips)
+        x = self.at_correction(self.decode_full(x, *full_skips), scene)
+        return self.head.third(self.head.second(self.at_picture(self.head.first(x, source), scene)))
+
+
 class TwoStages(Network):
     """What lies between a TEM and an HRM of any size."""
 
@@ -125,12 +147,12 @@ class TwoStages(Network):
 
 
 class TemHrm(TwoStages):
-    """`width` is the bottleneck's, where most parameters are."""
+    """`width` is the bottleneck's, where most parameters are. `attention` shows HRM the whole scene."""
 
     multiple = 4
 
-    def __init__(self, width: Annotated[int, Meta(ge=1, le=1024)] = 198) -> None:
-        super().__init__(UNet(3, 1, width), UNet(9, 3, width))
+    def __init__(self, width: Annotated[int, Meta(ge=1, le=1024)] = 198, attention: bool = False) -> None:
+        super().__init__(UNet(3, 1, width), (AttendingUNet if attention else UNet)(9, 3, width))
 
     def forward(self, frame: Tensor, equalised: Tensor | None = None) -> Tensor:
         return self.hrm(self.joined(self.pixels(frame), equalised))

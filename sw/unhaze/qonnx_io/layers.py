@@ -157,7 +157,7 @@ def exact(call: Call) -> Tensor:
         sources[1] = Sum.of(sources[1], 1).node(1, WIDE_LOW, WIDE_HIGH)
     node = operator.node(call.name, *sources)
     sizes = {source: each.shape[2:] for source, each in zip(sources, call.inputs, strict=True)}
-    size = None if operator.kind == "GlobalPool" else node.size(sizes)
+    size = None if operator.kind in ("GlobalPool", "WideMean") else node.size(sizes)
     return Tensor(call.name, (Piece.of(Sum.of(node, operator.step)),), size)
 
 

@@ -16,7 +16,7 @@ from onnx import NodeProto, helper
 from .. import pixels
 from ..errors import UnsupportedError
 from ..golden.onnx_nodes import DOUBLE, FLOAT, INT64, Builder
-from ..graph import POINT, Constant, Graph, Input, Linear, Node, Transpose
+from ..graph import POINT, WIDE_HIGH, WIDE_LOW, Constant, Graph, Input, Linear, Node, Transpose
 from ..graph.operators import Operator
 from ..sizes import Size
 
@@ -126,6 +126,9 @@ def build(name: str, operator: Operator, inputs: Sequence[str], shape: Shape) ->
             result = _expansion(op, codes, operator.node(name, source), size)
         case "Resize":
             source = Input(name=name, channels=shape[1], low=0, high=0)
+            result = _expansion(op, codes, operator.node(name, source), size)
+        case "WideMean":
+            source = Input(name=name, channels=shape[1], low=WIDE_LOW, high=WIDE_HIGH)
             result = _expansion(op, codes, operator.node(name, source), size)
         case "BlockStats":
             result = _block_stats(op, codes, size)
