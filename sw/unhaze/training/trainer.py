@@ -23,8 +23,9 @@ from torch import Tensor, nn
 
 from .. import pixels
 from ..errors import UnhazeError
-from ..nets import catalogue, checkpoint, quantise
+from ..nets import catalogue, checkpoint, kin, quantise
 from ..nets.checkpoint import Model, section
+from ..sizes import Size
 from .batches import Batch, Batches, as_tensor
 from .cluster import Cluster
 from .losses import LOSSES
@@ -37,6 +38,7 @@ from .validation import Scores
 STATE, FLOAT, QUANTISED = "state.safetensors", "float.safetensors", "quantised.safetensors"
 GRADIENT_LIMIT = 4.0  # times the usual norm
 CALIBRATION_SCENES, CALIBRATION_SIZE = 48, (288, 384)
+KIN_SCENES, KIN_SIZE = 24, (120, 160)
 
 
 @dataclass(frozen=True)
@@ -109,15 +111,21 @@ def check(recipe: Recipe, model: Model, processes: int) -> None:
                 raise UnhazeError(f"stage {number} cannot train {recipe.network}: {problem}")
 
 
-def _fresh(recipe: Recipe) -> Model:
+def _typical_frames(recipe: Recipe, mixture: Mixture, count: int, size: Size) -> Iterator[Tensor]:
+    """Hazy pictures from the recipe's data, one at a time, and the same on every call."""
+    stage = Stage("psnr", count, rate=1, sizes=(size[::-1],), bars=recipe.stages[-1].bars)
+    scenes = Batches(mixture, stage, (recipe.seed, len(recipe.stages)), range(count), False).scenes(0)
+    return (as_tensor(scene.hazy[None]) for scene, _ in scenes)
+
+
+def _fresh(recipe: Recipe, mixture: Mixture) -> Model:
     torch.manual_seed(recipe.seed)
     if recipe.start is None:
         return Model(recipe.network, recipe.options, catalogue.build(recipe.network, recipe.options))
     model = checkpoint.load(recipe.start)
     if recipe.network not in (model.name, catalogue.successor(model.name)) or model.options != recipe.options:
-        raise UnhazeError(
-            f"{recipe.start} holds {model.name} {model.options}, which the recipe does not train"
-        )
+        frames = list(_typical_frames(recipe, mixture, KIN_SCENES, KIN_SIZE))
+        return kin.inherit(model, recipe.network, recipe.options, frames)
     return model if recipe.stages[0].quantised else model.in_float()
 
 
@@ -142,7 +150,7 @@ class Trainer:
         else:
             if cluster.agreed(any((folder / name).exists() for name in (FLOAT, QUANTISED))):
                 raise UnhazeError(f"{folder} holds weights but no run to resume; give a new folder")
-            self.model = _fresh(recipe)
+            self.model = _fresh(recipe, self.mixture)
             check(recipe, self.model, cluster.size)
         self.model.network.to(cluster.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -164,12 +172,8 @@ class Trainer:
         return True
 
     def _calibrate(self, model: Model) -> None:
-        bars = self.recipe.stages[-1].bars
-        stage = Stage("psnr", CALIBRATION_SCENES, rate=1, sizes=(CALIBRATION_SIZE[::-1],), bars=bars)
-        seed = (self.recipe.seed, len(self.recipe.stages))
-        scenes = Batches(self.mixture, stage, seed, range(stage.batch), False).scenes(0)
-        frames = (as_tensor(scene.hazy[None]).to(self.cluster.device) for scene, _ in scenes)
-        model.quantise(quantise.calibrate(model.network, frames))
+        frames = _typical_frames(self.recipe, self.mixture, CALIBRATION_SCENES, CALIBRATION_SIZE)
+        model.quantise(quantise.calibrate(model.network, (each.to(self.cluster.device) for each in frames)))
 
     def _batches(self, stage: Stage) -> Iterator[Batch]:
         share = range(self.cluster.rank, stage.batch, self.cluster.size)
