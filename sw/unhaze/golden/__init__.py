@@ -6,6 +6,7 @@ Arrays are channels × height × width. Those returned lie in memory as pictures
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 
@@ -22,8 +23,8 @@ RUNTIME_MACS = 1 << 30  # below this, NumPy has finished before ONNX Runtime has
 
 def evaluate(graph: Graph, frame: np.ndarray) -> dict[Node, np.ndarray]:
     """The value of every node, on NumPy alone."""
-    values = stream(prepare(graph, _size(graph, frame)), frame.transpose(1, 2, 0), keep=graph.nodes)
-    return {node: value.transpose(2, 0, 1) for node, value in values.items()}
+    prepared = _Prepared(graph, _size(graph, frame))
+    return prepared.values(graph.nodes, prepared.kernels, frame)
 
 
 def run(graph: Graph, frame: np.ndarray) -> np.ndarray:
@@ -33,17 +34,23 @@ def run(graph: Graph, frame: np.ndarray) -> np.ndarray:
 
 def run_ends(graph: Graph, frame: np.ndarray) -> dict[Node, np.ndarray]:
     """The values of `graph.ends`. Of other nodes, only the rows that are still needed stay in memory."""
-    kernels = _prepared(graph, _size(graph, frame)).for_next_frame()
-    values = stream(kernels, frame.transpose(1, 2, 0), keep=graph.ends)
-    return {node: value.transpose(2, 0, 1) for node, value in values.items()}
+    prepared = _prepared(graph, _size(graph, frame))
+    return prepared.values(graph.ends, prepared.for_next_frame(), frame)
 
 
 class _Prepared:
     """Moves to ONNX Runtime once the frames so far, with the next, are work enough to repay its start."""
 
     def __init__(self, graph: Graph, size: Size) -> None:
-        self.graph, self.size = graph, size
-        self.kernels, self.macs, self.frames = prepare(graph, size), graph.macs(size), 0
+        self.expansions = graph.expansions(size)
+        self.graph, self.size = graph.with_ends(self.expansions.__getitem__), size
+        self.kernels, self.macs, self.frames = prepare(self.graph, size), graph.macs(size), 0
+
+    def values(
+        self, nodes: Sequence[Node], kernels: dict[Node, Kernel], frame: np.ndarray
+    ) -> dict[Node, np.ndarray]:
+        values = stream(kernels, frame.transpose(1, 2, 0), keep=[self.expansions[node] for node in nodes])
+        return {node: values[self.expansions[node]].transpose(2, 0, 1) for node in nodes}
 
     def for_next_frame(self) -> dict[Node, Kernel]:
         self.frames += 1

@@ -12,12 +12,10 @@ from numpy.lib.stride_tricks import as_strided
 from .. import pixels
 from ..graph import (
     POINT,
-    Composite,
     Constant,
     Equalise,
     GlobalPool,
     Graph,
-    Input,
     Linear,
     Lookup,
     MaxPool,
@@ -29,7 +27,7 @@ from ..graph import (
 from ..graph.grid import BlockStats, Correct
 from ..graph.resampling import Border
 from ..sizes import Size
-from .stream import Rows, stream
+from .stream import Rows
 
 FLOAT32_EXACT = 1 << 24
 STRIP_VALUES = 1 << 16  # so that a strip's intermediates stay in cache
@@ -112,22 +110,6 @@ def _equalise(image: np.ndarray) -> np.ndarray:
 def _look_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Faster than `take`, which first widens every index to 64 bits."""
     return np.frombuffer(bytearray(values.data).translate(table.tobytes()), table.dtype).reshape(values.shape)
-
-
-class CompositeKernel(Kernel):
-    """Runs the node's own graph."""
-
-    @cached_property
-    def parts(self) -> dict[Node, Kernel]:
-        def as_input(source: Node) -> Node:
-            return Input(name=source.name, channels=source.channels, low=source.low, high=source.high)
-
-        size = self.sizes[self.node.sources[0]]
-        return prepare(Graph(self.node.with_sources(as_input)).expanded(size), size)
-
-    def compute(self, tensors: Tensors, start: int, stop: int) -> np.ndarray:
-        *_, output = self.parts
-        return stream(self.parts, tensors[self.node.sources[0]].whole(), keep=[output])[output]
 
 
 class StripKernel(Kernel):
@@ -297,6 +279,7 @@ class LinearKernel(StripKernel):
 
 
 def prepare(graph: Graph, frame: Size) -> dict[Node, Kernel]:
+    """For a graph with no composite nodes."""
     sizes = graph.sizes(frame)
 
     def kernel(node: Node) -> Kernel:
@@ -309,8 +292,6 @@ def prepare(graph: Graph, frame: Size) -> dict[Node, Kernel]:
                 return MaxPoolKernel(node, sizes)
             case Border():
                 return BorderKernel(node, sizes)
-            case Composite():
-                return CompositeKernel(node, sizes)
         return Kernel(node, sizes)
 
     return {node: kernel(node) for node in graph.nodes}

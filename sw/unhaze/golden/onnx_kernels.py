@@ -11,7 +11,7 @@ from threading import Lock
 import numpy as np
 from onnxruntime import InferenceSession
 
-from ..graph import POINT, Linear, Node, Term, Window
+from ..graph import POINT, Linear, Node, Term, Transpose, Window
 from ..sizes import Size
 from .kernels import LinearKernel, Tensors, fits_float32, patches
 from .onnx_nodes import FLOAT, RUNTIME_DOMAIN, Builder
@@ -26,7 +26,8 @@ def supports(node: Linear, sizes: dict[Node, Size]) -> bool:
         if term.depthwise:
             return node.shuffle == 1
         narrow = not term.source.wide and -128 <= term.weight.min() and term.weight.max() <= 127
-        return narrow and sizes[term.source] != POINT
+        banded = isinstance(term.source, Transpose)  # as in a resizing, whose zeros NumPy's kernel skips
+        return narrow and not banded and sizes[term.source] != POINT
 
     return not node.wide and all(map(eight_bits, node.terms)) and fits_float32(node)
 

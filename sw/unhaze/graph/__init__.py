@@ -384,10 +384,13 @@ class Graph:
 
     def rewritten(self, rule: Callable[[Node, Node], Node]) -> Graph:
         """Applies `rule(original, original on rewritten sources)` to each node, sources first."""
+        return self.with_ends(self._rewrites(rule).__getitem__)
+
+    def _rewrites(self, rule: Callable[[Node, Node], Node]) -> dict[Node, Node]:
         new: dict[Node, Node] = {}
         for node in self.nodes:
             new[node] = rule(node, node.with_sources(new.__getitem__))
-        return self.with_ends(new.__getitem__)
+        return new
 
     def with_ends(self, swap: Callable[[Node], Node]) -> Graph:
         outputs = tuple(
@@ -398,6 +401,10 @@ class Graph:
 
     def expanded(self, frame: Size) -> Graph:
         """This graph for one frame size, with no composite node left."""
+        return self.with_ends(self.expansions(frame).__getitem__)
+
+    def expansions(self, frame: Size) -> dict[Node, Node]:
+        """For each node, the one that has its values in the expanded graph."""
         sizes = self.sizes(frame)
 
         def expand(original: Node, node: Node) -> Node:
@@ -405,4 +412,4 @@ class Graph:
             sizes[node] = sizes[original]
             return node
 
-        return self.rewritten(expand)
+        return self._rewrites(expand)

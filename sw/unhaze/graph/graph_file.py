@@ -36,6 +36,7 @@ from .grid import BlockStats, Correct
 from .means import Mean, WideMean
 from .resampling import Border, Resize
 from .spectral_v1 import SpectralFilterV1
+from .working_size import Reduce, Restore, WorkingSize
 
 VERSION = 3
 
@@ -46,7 +47,7 @@ _KINDS: dict[str, type] = {
     for kind in (
         *(Input, Constant, Linear, Lookup, MaxPool, GlobalPool),
         *(Equalise, Transpose, Border, Resize, Mean, WideMean, Term, Window, Output, Part),
-        *(BlockStats, Correct, spectral.SpectralFilter, SpectralFilterV1),
+        *(BlockStats, Correct, spectral.SpectralFilter, SpectralFilterV1, Reduce, Restore, WorkingSize),
     )
 }
 _STORAGE = ("|i1", "|u1", "<i2", "<i4", "<i8")

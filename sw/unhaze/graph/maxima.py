@@ -5,16 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..errors import UnsupportedError
-from . import WIDE_HIGH, Linear, Node, Term
-from .terms import scaling
-
-
-def _layer(name: str, terms: list[Term], low: int, high: int, bias: int | np.ndarray = 0) -> Linear:
-    channels = len(terms[0].weight)
-    biases, shifts = np.full(channels, bias), np.zeros(channels, np.int64)
-    return Linear(
-        name=name, channels=channels, low=low, high=high, terms=tuple(terms), bias=biases, shift=shifts
-    )
+from . import WIDE_HIGH, Node, Term
+from .terms import layer, scaling
 
 
 def largest(name: str, source: Node) -> Node:
@@ -24,8 +16,8 @@ def largest(name: str, source: Node) -> Node:
     while source.channels > 1:
         channels, half = np.eye(source.channels, dtype=np.int64)[..., None, None], -(-source.channels // 2)
         a, b = channels[:half], channels[-half:]  # the middle one of an odd number plays twice
-        excess = _layer(f"{name}.excess", [Term(source, a - b)], 0, source.high - source.low)
-        source = _layer(name, [Term(source, b), scaling(excess, 1)], source.low, source.high)
+        excess = layer(f"{name}.excess", [Term(source, a - b)], 0, source.high - source.low)
+        source = layer(name, [Term(source, b), scaling(excess, 1)], source.low, source.high)
     return source
 
 
@@ -37,5 +29,5 @@ def place_of_largest(name: str, source: Node, last: bool = False) -> Node:
     count = source.channels
     ranks = np.arange(1, count + 1) if last else np.arange(count, 0, -1)
     less_largest = Term(largest(name, source), np.full((count, 1, 1, 1), -count))
-    best = largest(name, _layer(f"{name}.rank", [scaling(source, count), less_largest], 0, count, ranks))
-    return _layer(name, [scaling(best, 1 if last else -1)], 0, count - 1, -1 if last else count)
+    best = largest(name, layer(f"{name}.rank", [scaling(source, count), less_largest], 0, count, ranks))
+    return layer(name, [scaling(best, 1 if last else -1)], 0, count - 1, -1 if last else count)

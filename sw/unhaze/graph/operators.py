@@ -15,6 +15,7 @@ from .grid import BlockStats, Correct
 from .means import WideMean
 from .resampling import Resize
 from .spectral_v1 import SpectralFilterV1
+from .working_size import Reduce, Restore, WorkingSize
 
 
 @dataclass(frozen=True)
@@ -66,4 +67,12 @@ class Operator:
         require(source.channels == 3, "its input is not RGB", "give it the frame")
         if self.kind == "BlockStats":
             return BlockStats(name=name, source=source)
+        if self.kind == "Reduce":
+            return Reduce(**shape, low=0, high=255, working=WorkingSize(**self.settings))
+        if self.kind == "Restore":
+            small, result = others
+            is_picture = result.channels == 3 and result.dtype is np.uint8
+            require(is_picture, "the network's result is not RGB pixels", "end it with a pixel quantiser")
+            working = WorkingSize(**self.settings)
+            return Restore(**shape, low=0, high=255, small=small, result=result, working=working)
         return Correct(name=name, source=source, coefficients=others[0])

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from ..sizes import Size
-from . import Composite, Linear, Node, Term
-from .terms import copied, scaling, turned
+from . import Composite, Node, Term
+from .terms import copied, layer, scaling, turned
 
 WEIGHT_BITS = 8  # after the point, of a resizing's weights
 CUBIC_SHARPNESS = -0.75  # torch's and OpenCV's
@@ -74,20 +74,16 @@ class Resize(Composite):
         """Each turn makes channels of a side, which a 1×1 layer then mixes."""
         node, size = self.source, sizes[self.source]
         for axis, name in ((1, "across"), (0, "down")):
-            # Rounding the running totals keeps the sum of each row exactly one.
-            totals = np.rint(self.matrix(axis, size[axis]).cumsum(1) * 2**WEIGHT_BITS)
-            weight = np.diff(totals, prepend=0).astype(np.int64)[..., None, None]
-            node = Linear(
-                name=f"{self.name}.{name}",
-                channels=len(weight),
-                low=self.low,
-                high=self.high,
-                terms=(Term(turned(node, size[axis]), weight),),
-                bias=np.zeros(len(weight), np.int64),
-                shift=np.full(len(weight), WEIGHT_BITS),
-            )
+            weight = whole_shares(self.matrix(axis, size[axis]), WEIGHT_BITS)[..., None, None]
+            mixed = Term(turned(node, size[axis]), weight)
+            node = layer(f"{self.name}.{name}", [mixed], self.low, self.high, shift=WEIGHT_BITS)
         # Once copied, it can be read any number of times for the price of one transpose.
         return replace(copied(scaling(turned(node, self.channels), 1)), name=self.name)
+
+
+def whole_shares(shares: np.ndarray, bits: int) -> np.ndarray:
+    """Shares of one along the last axis, as integers. Rounding their running totals keeps the sum exact."""
+    return np.diff(np.rint(shares.cumsum(-1) * 2**bits), prepend=0).astype(np.int64)
 
 
 def _cubic(distances: np.ndarray) -> np.ndarray:

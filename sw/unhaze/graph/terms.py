@@ -1,7 +1,8 @@
-"""Other ways to write a term, and copies of a node, all with the same values."""
+"""Small helpers for writing terms and layers, and for copies of a node."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,16 @@ def scaling(source: Node, factor: float | np.ndarray) -> Term:
     return Term(source, per_row(np.full(source.channels, factor)), depthwise=True)
 
 
+def layer(
+    name: str, terms: Sequence[Term], low: int, high: int, bias: int | np.ndarray = 0, shift: int = 0
+) -> Linear:
+    channels = len(terms[0].weight)
+    biases, shifts = np.full(channels, bias), np.full(channels, shift)
+    return Linear(
+        name=name, channels=channels, low=low, high=high, terms=tuple(terms), bias=biases, shift=shifts
+    )
+
+
 def dense(term: Term) -> Term:
     if not term.depthwise:
         return term
@@ -28,17 +39,8 @@ def dense(term: Term) -> Term:
 
 def copied(term: Term, shuffle: int = 1) -> Linear:
     """A node of one term whose outputs are each one value of the source."""
-    source, zeros = term.source, np.zeros(len(term.weight), np.int64)
-    return Linear(
-        name=source.name,
-        channels=len(zeros) // shuffle**2,
-        low=source.low,
-        high=source.high,
-        terms=(term,),
-        bias=zeros,
-        shift=zeros,
-        shuffle=shuffle,
-    )
+    copy = layer(term.source.name, [term], term.source.low, term.source.high)
+    return replace(copy, channels=copy.channels // shuffle**2, shuffle=shuffle)
 
 
 def selection(source: Node, rows: np.ndarray, shuffle: int = 1) -> Node:

@@ -7,24 +7,28 @@ eval mode it runs the integer graph's own node, so the two cannot disagree.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 
 from .. import golden, pixels
 from ..graph import PIXEL_STEP, Constant, Graph, Input, Node, spectral
 from ..graph.operators import Operator
+from ..graph.working_size import WorkingSize
 
 COEFFICIENT_STEP = 2.0**-pixels.COEFFICIENT_BITS
 
 Step = float | Tensor
+Side = Annotated[int, Meta(ge=1, le=65_535)]
 
 
 class _Exact(torch.autograd.Function):
-    """An operator of `qonnx_io.operators`: exported as a placeholder that `export` fills in."""
+    """An operator of `graph.operators`: exported as a placeholder that `export` fills in."""
 
     @staticmethod
     def forward(ctx: Any, operator: Operator, *tensors: Tensor) -> Tensor:
@@ -172,3 +176,39 @@ class Correct(nn.Module):
             return _exact("Correct", [image, coefficients], [PIXEL_STEP, COEFFICIENT_STEP], PIXEL_STEP)
         full = nn.functional.interpolate(coefficients, image.shape[2:], mode="bilinear", align_corners=False)
         return torch.addcmul(full[:, 3:], full[:, :3], image)
+
+
+class _Scaling(nn.Module):
+    """`working_size` is a width and a height, of which only the area counts. Sides keep to a `multiple`.
+
+    It does nothing without one, nor in training mode, where scenes come at the size to be learned.
+    Otherwise even a float network's pictures are rounded to pixels here, and pass no gradient.
+    """
+
+    def __init__(self, working_size: tuple[int, int] | None, multiple: int = 1) -> None:
+        super().__init__()
+        self.working = WorkingSize(math.prod(working_size), multiple) if working_size else None
+
+    def _applied(self, kind: str, frame: Tensor, *others: Tensor) -> Tensor:
+        """If there is nothing to do, it gives its last picture."""
+        pictures = [frame, *others]
+        if self.working is None or self.training:
+            return pictures[-1]
+        # An exported file serves every size, so it holds the operator even where that does nothing.
+        if torch.onnx.is_in_onnx_export() or self.working.factor((frame.shape[2], frame.shape[3])) > 1:
+            return _exact(kind, pictures, [PIXEL_STEP] * len(pictures), PIXEL_STEP, **vars(self.working))
+        return pictures[-1]
+
+
+class Reduce(_Scaling):
+    """Pools a large frame to about the working size, as `graph.working_size` describes."""
+
+    def forward(self, frame: Tensor) -> Tensor:
+        return self._applied("Reduce", frame)
+
+
+class Restore(_Scaling):
+    """Corrects the frame as the network turned `small`, from `Reduce`, into `result`."""
+
+    def forward(self, frame: Tensor, small: Tensor, result: Tensor) -> Tensor:
+        return self._applied("Restore", frame, small, result)

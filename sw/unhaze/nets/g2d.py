@@ -12,7 +12,7 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .exact import GlobalPool, SpectralFilter
+from .exact import GlobalPool, Reduce, Restore, Side, SpectralFilter
 from .layers import Layer, Network, Normalised, Quantiser, Stepped, convolutions, pixel_quantiser
 
 BlockKind = Literal["g2d", "gc", "gc-conv"]
@@ -122,7 +122,7 @@ class Shallow(nn.Module):
 
 
 class G2d(Network):
-    """`depth` is the paper's M. The other options are the ablations of its Table 4."""
+    """`depth` is the paper's M. `block` to `fusion` are the ablations of its Table 4."""
 
     multiple = 8
     losses = ("spectral", *Network.losses)
@@ -135,8 +135,10 @@ class G2d(Network):
         fft: bool = True,
         multi_scale: bool = True,
         fusion: Literal["sk", "cat"] = "sk",
+        working_size: tuple[Side, Side] | None = None,
     ) -> None:
         super().__init__()
+        self.reduce, self.restore = Reduce(working_size, self.multiple), Restore(working_size, self.multiple)
         widths = [width, 2 * width, 4 * width]
         smaller = widths[1:] if multi_scale else []
 
@@ -188,5 +190,6 @@ class G2d(Network):
         return [self.head(features[0], residual=pictures[0]), *smaller]
 
     def forward(self, frame: Tensor) -> Tensor:
-        pictures, features = self._decoded(frame)
-        return self.head(features[0], residual=pictures[0])
+        small = self.reduce(frame)
+        pictures, features = self._decoded(small)
+        return self.restore(frame, small, self.head(features[0], residual=pictures[0]))

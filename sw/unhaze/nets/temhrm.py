@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .attention import Attention, Modulation
-from .exact import Equalise
+from .exact import Equalise, Reduce, Restore, Side
 from .layers import Layer, Network, Stepped, convolutions, pixel_quantiser, transposed
 
 FULL, HALF, POOLED = 18, 36, 54  # widths at full size, at half size, and into and out of the bottleneck
@@ -151,8 +151,15 @@ class TemHrm(TwoStages):
 
     multiple = 4
 
-    def __init__(self, width: Annotated[int, Meta(ge=1, le=1024)] = 198, attention: bool = False) -> None:
+    def __init__(
+        self,
+        width: Annotated[int, Meta(ge=1, le=1024)] = 198,
+        attention: bool = False,
+        working_size: tuple[Side, Side] | None = None,
+    ) -> None:
         super().__init__(UNet(3, 1, width), (AttendingUNet if attention else UNet)(9, 3, width))
+        self.reduce, self.restore = Reduce(working_size, self.multiple), Restore(working_size, self.multiple)
 
     def forward(self, frame: Tensor, equalised: Tensor | None = None) -> Tensor:
-        return self.hrm(self.joined(self.pixels(frame), equalised))
+        small = self.reduce(frame)
+        return self.restore(frame, small, self.hrm(self.joined(self.pixels(small), equalised)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..graph import WIDE_HIGH, WIDE_LOW, Window
 from ..graph.operators import Operator
+from ..graph.working_size import Restore
 from ..sizes import Size
 from . import moves, reductions, windows
 from .calls import Call
@@ -156,6 +157,8 @@ def exact(call: Call) -> Tensor:
     if operator.kind == "Correct" and not sources[1].wide:
         sources[1] = Sum.of(sources[1], 1).node(1, WIDE_LOW, WIDE_HIGH)
     node = operator.node(call.name, *sources)
+    if isinstance(node, Restore) and not node.undoes(node.small):
+        raise call.refusal("its small picture is not its frame, reduced", "export the network again")
     sizes = {source: each.shape[2:] for source, each in zip(sources, call.inputs, strict=True)}
     size = None if operator.kind in ("GlobalPool", "WideMean") else node.size(sizes)
     return Tensor(call.name, (Piece.of(Sum.of(node, operator.step)),), size)

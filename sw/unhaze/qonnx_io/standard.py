@@ -16,8 +16,24 @@ from onnx import NodeProto, helper
 from .. import pixels
 from ..errors import UnsupportedError
 from ..golden.onnx_nodes import DOUBLE, FLOAT, INT64, Builder
-from ..graph import POINT, WIDE_HIGH, WIDE_LOW, Constant, Graph, Input, Linear, Node, Transpose
+from ..graph import (
+    POINT,
+    WIDE_HIGH,
+    WIDE_LOW,
+    Composite,
+    Constant,
+    Graph,
+    Input,
+    Linear,
+    Lookup,
+    Node,
+    Term,
+    Transpose,
+    Window,
+)
 from ..graph.operators import Operator
+from ..graph.resampling import Border
+from ..graph.working_size import WorkingSize
 from ..sizes import Size
 
 TAG = "unhaze:"
@@ -46,32 +62,68 @@ def _global_pool(op: Builder, codes: str, shape: Shape, kind: str) -> str:
     return op.Round(op.Div(op.ReduceSum(codes, [2, 3]), float(shape[2] * shape[3])))
 
 
-def _expansion(op: Builder, codes: str, node: Node, size: Size) -> str:
-    """A composite node that expands to transposes, constants and 1×1 layers."""
-    graph = Graph(node).expanded(size)
-    sizes = graph.sizes(size)
-    values: dict[Node, str] = {graph.input: codes}
+def _expansion(op: Builder, node: Node, codes: Sequence[str], source_sizes: Sequence[Size]) -> str:
+    """A composite node, as the plain nodes that it expands to. None of them has a bias or a leak."""
+    assert isinstance(node, Composite)
+    values = dict(zip(node.sources, codes, strict=True))
+    sizes = dict(zip(node.sources, source_sizes, strict=True))
+    graph = Graph(node.expand(sizes))
     for each in graph.nodes:
-        if isinstance(each, Constant):
-            values[each] = op.Cast(each.values[None].astype(np.int8), to=DOUBLE)
-        elif isinstance(each, Transpose):
-            values[each] = op.Transpose(
-                values[each.source], perm=[0, 3, 1, 2] if each.channels_to_rows else [0, 3, 2, 1]
-            )
-        elif isinstance(each, Linear):
-            total = None
-            for term in each.terms:
-                weight, source = term.weight[:, :, 0, 0].astype(float), values[term.source]
-                if term.depthwise:
-                    product = op.Mul(source, weight[..., None])
-                else:
-                    product = op.MatMul(weight, op.Reshape(source, [term.source.channels, -1]))
-                    product = op.Reshape(product, [1, each.channels, *sizes[each]])
-                total = op.Add(total, product) if total else product
-            total = op.Mul(total, values[each.gate]) if each.gate else total
-            scaled = op.Mul(total, np.ldexp(1.0, -each.shift)[:, None, None])
-            values[each] = op.Clip(op.Round(scaled), float(each.low), float(each.high))
+        if each not in values:
+            sizes[each] = each.size(sizes)
+            values[each] = _plain_node(op, each, values, sizes)
     return values[graph.output]
+
+
+def _plain_node(op: Builder, node: Node, values: Mapping[Node, str], sizes: Mapping[Node, Size]) -> str:
+    match node:
+        case Constant():
+            return op.Cast(node.values[None].astype(np.int8), to=DOUBLE)
+        case Transpose():
+            order = [0, 3, 1, 2] if node.channels_to_rows else [0, 3, 2, 1]
+            return op.Transpose(values[node.source], perm=order)
+        case Border():
+            rows, columns = (node.places(axis, sizes[node.source][axis]) for axis in (0, 1))
+            return op.Gather(op.Gather(values[node.source], rows, axis=2), columns, axis=3)
+        case Lookup():  # a negative index counts from the end, as a signed value's does in a table
+            return op.Gather(node.table.astype(float), op.Cast(values[node.source], to=INT64))
+        case Linear():
+            total = None
+            for term in node.terms:
+                product = _term(op, term, values[term.source], sizes[term.source])
+                total = op.Add(total, product) if total else product
+            total = op.Mul(total, values[node.gate]) if node.gate else total
+            scaled = op.Mul(total, np.ldexp(1.0, -node.shift)[:, None, None])
+            result = op.Clip(op.Round(scaled), float(node.low), float(node.high))
+            return (
+                result if node.shuffle == 1 else op.DepthToSpace(result, blocksize=node.shuffle, mode="CRD")
+            )
+    raise TypeError(f"{node} has no standard form")
+
+
+def _term(op: Builder, term: Term, source: str, size: Size) -> str:
+    window, channels = term.window, term.source.channels
+    if window != Window():  # ONNX Runtime convolves only in float32, so these sums must stay below 2²⁴
+        settings = {
+            "strides": window.stride,
+            "dilations": window.dilation,
+            "pads": window.before + window.after,
+        }
+        weight, groups = term.weight.astype(np.float32), channels if term.depthwise else 1
+        return op.Cast(op.Conv(op.Cast(source, to=FLOAT), weight, group=groups, **settings), to=DOUBLE)
+    weight = term.weight[:, :, 0, 0].astype(float)
+    if term.depthwise:
+        return op.Mul(source, weight[..., None])
+    return op.Reshape(op.MatMul(weight, op.Reshape(source, [channels, -1])), [1, len(weight), *size])
+
+
+def _restore(op: Builder, name: str, operator: Operator, codes: Sequence[str], size: Size) -> str:
+    working = WorkingSize(**operator.settings)
+    if working.factor(size) == 1:
+        frame, small, result = codes
+        return op.Add(result, op.Sub(frame, small))  # adds zero, but leads the importer to all three inputs
+    node = operator.node(name, *(Input(name=name, channels=3, low=0, high=255) for _ in codes))
+    return _expansion(op, node, codes, [size, working.reduced(size), working.reduced(size)])
 
 
 def _block_stats(op: Builder, codes: str, size: Size) -> str:
@@ -123,13 +175,15 @@ def build(name: str, operator: Operator, inputs: Sequence[str], shape: Shape) ->
             result = _global_pool(op, codes, shape, operator.settings["kind"])
         case "SpectralFilter":
             source = Input(name=name, channels=shape[1], low=-128, high=127)
-            result = _expansion(op, codes, operator.node(name, source), size)
-        case "Resize":
+            result = _expansion(op, operator.node(name, source), [codes], [size])
+        case "Resize" | "Reduce":
             source = Input(name=name, channels=shape[1], low=0, high=0)
-            result = _expansion(op, codes, operator.node(name, source), size)
+            result = _expansion(op, operator.node(name, source), [codes], [size])
         case "WideMean":
             source = Input(name=name, channels=shape[1], low=WIDE_LOW, high=WIDE_HIGH)
-            result = _expansion(op, codes, operator.node(name, source), size)
+            result = _expansion(op, operator.node(name, source), [codes], [size])
+        case "Restore":
+            result = _restore(op, name, operator, [codes, *others], size)
         case "BlockStats":
             result = _block_stats(op, codes, size)
         case "Correct":
