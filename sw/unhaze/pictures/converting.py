@@ -16,6 +16,8 @@ from .picture import Picture
 _SUBFILE_TYPE, _BITS_PER_SAMPLE, _PHOTOMETRIC = 254, 258, 262  # TIFF's tags
 _REDUCED, _WHITE_IS_ZERO = 1, 0  # and their values
 
+_SPACES = {**dict.fromkeys(("1", "L", "LA", "I", "F"), b"GRAY"), "CMYK": b"CMYK"}  # ICC's, by Pillow's mode
+
 _UPRIGHT = {  # by EXIF orientation; Pillow 9.0 has no Image.Transpose
     number: getattr(getattr(Image, "Transpose", Image), name)
     for number, name in enumerate(
@@ -47,6 +49,9 @@ def from_image(image: Image.Image, white: int | None = None) -> Picture:
         _refuse_misread_tiff(image, tiff_tags)
     image.load()
     profile, turn = image.info.get("icc_profile"), _UPRIGHT.get(orientation(image))
+    space = _SPACES.get(image.mode.partition(";")[0], b"RGB ")
+    if profile and profile[16:20] not in (space, b"RGB "):  # left from before a conversion; viewers ignore it
+        profile = None
     if image.mode.startswith(("I", "F")):
         image = _deep_grey(image, white, tiff_tags)
     if turn is not None:

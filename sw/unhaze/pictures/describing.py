@@ -8,11 +8,12 @@ from typing import Any
 
 from PIL import Image
 
-from . import xmp
+from . import iptc, makers, xmp
 from .metadata import (
     DESCRIPTION,
     EXIF,
     GPS,
+    IPTC,
     ORIENTATION,
     RESOLUTION,
     RESOLUTION_UNIT,
@@ -23,7 +24,7 @@ from .metadata import (
 )
 
 _UNITS_PER_INCH = {2: 1, 3: 2.54}
-_MAKER_NOTE, _INTEROPERABILITY = 37500, 40965
+_INTEROPERABILITY = 40965
 _LATITUDE, _LAST_GPS_TAG = 2, 31
 # Of the first directory's tags, those that are about the photo and not about how its samples are stored.
 _DESCRIPTIVE = {
@@ -34,14 +35,12 @@ _DESCRIPTIVE = {
 }
 _GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
 _UNCARRIED_TAGS = {
-    33723: "IPTC",
     37724: "Photoshop's layers",
     42112: "GDAL's metadata",
     42113: "the no-data value",
 }
 
 _XMP_IN_JPEG = b"http://ns.adobe.com/xap/1.0/\0"
-_MAKERS_SEGMENTS = {f"APP{number}" for number in (*range(3, 13), 15)}  # such as a thermal camera's readings
 _MPO_TYPES = 0xB002
 
 
@@ -64,9 +63,9 @@ def of_image(image: Any) -> Metadata:
     """Of an image that Pillow has opened and loaded."""
     segments = getattr(image, "applist", [])
     try:
-        tags, lost = tags_of(image.getexif()), []
+        tags, endian, lost = tags_of(exif := image.getexif()), exif.endian or ">", []
     except UNREADABLE:
-        tags, lost = {}, ["unreadable EXIF"]
+        tags, endian, lost = {}, ">", ["unreadable EXIF"]
     in_jpeg = [data[len(_XMP_IN_JPEG) :] for _, data in segments if data.startswith(_XMP_IN_JPEG)]
     tags[XMP] = next(iter(in_jpeg), image.info.get("xmp") or image.info.get(XMP_IN_PNG))
     text = {
@@ -79,12 +78,12 @@ def of_image(image: Any) -> Metadata:
     for key in [key for key in text if key.startswith("Raw profile type")]:  # ImageMagick's hex dumps
         del text[key]
         lost += [] if key.endswith("exif") else [key.split()[-1].upper()]
-    lost += ["IPTC"] if image.info.get("photoshop", {}).get(0x0404) else []
-    lost += ["the maker's notes"] if any(name in _MAKERS_SEGMENTS for name, _ in segments) else []
+    tags[IPTC] = image.info.get("photoshop", {}).get(iptc.RESOURCE)
+    notes, lost_of_notes = makers.notes_of(image, tags.get(EXIF, {}).pop(makers.TAG, None))
     lost += ["further pictures, such as a depth or gain map"] if _has_further_pictures(image) else []
     turn = image.info.get("original_orientation") or orientation(image)  # HEIC's decoder has applied it
     found = of_tags(tags, turn, image.info.get("dpi"))
-    return replace(found, text=text).lacking(*lost)
+    return replace(found, text=text, notes=notes, endian=endian).lacking(*lost, *lost_of_notes)
 
 
 def of_tags(tags: dict[int, Any], orientation: int, dpi: Any = None) -> Metadata:
@@ -92,8 +91,8 @@ def of_tags(tags: dict[int, Any], orientation: int, dpi: Any = None) -> Metadata
     lost = [name for tag, name in _UNCARRIED_TAGS.items() if tag in tags]
     exif = {tag: value for tag, value in tags.items() if tag in _DESCRIPTIVE}
     if camera := dict(tags.get(EXIF, {})):
-        if camera.pop(_MAKER_NOTE, None):  # its offsets break when it moves, and it may hold a preview
-            lost.append("the maker's notes")
+        if camera.pop(makers.TAG, None):  # in a TIFF, its offsets count from the start of the whole file
+            lost.append(makers.NAME)
         exif[EXIF] = camera
     if any(_LATITUDE <= tag <= _LAST_GPS_TAG for tag in tags.get(GPS, {})):  # without a fix, only a version
         exif[GPS] = tags[GPS]
@@ -103,7 +102,9 @@ def of_tags(tags: dict[int, Any], orientation: int, dpi: Any = None) -> Metadata
     if packet := tags.get(XMP) or None:
         packet, lost_of_xmp = xmp.refreshed(packet.encode() if isinstance(packet, str) else bytes(packet))
         lost += lost_of_xmp
-    return Metadata(exif, packet, _dpi(tags, dpi, orientation), geotiff=geotiff).lacking(*lost)
+    captions, lost_of_iptc = iptc.refreshed(tags.get(IPTC) or b"")
+    found = Metadata(exif, packet, _dpi(tags, dpi, orientation), geotiff=geotiff, iptc=captions)
+    return found.lacking(*lost, *lost_of_iptc)
 
 
 def _dpi(tags: dict[int, Any], stated: Any, orientation: int) -> tuple[float, float] | None:

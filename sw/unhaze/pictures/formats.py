@@ -16,7 +16,10 @@ SUFFIXES = frozenset(
     + ".ppm .pgm .pbm .pnm".split()
 )
 # By name, since many of these begin as a TIFF whose first page is a preview. A DNG says what it holds.
-RAW_SUFFIXES = frozenset(".3fr .arw .cr2 .cr3 .crw .iiq .nef .nrw .orf .pef .raf .rw2 .rwl .srw".split())
+RAW_SUFFIXES = frozenset(
+    ".3fr .arw .cr2 .cr3 .crw .dcr .erf .fff .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef .raf .rw2".split()
+    + ".rwl .sr2 .srf .srw".split()
+)
 SIGNATURE_BYTES = 32
 
 # Pillow has more, but some of them (EPS) run a program to decode.

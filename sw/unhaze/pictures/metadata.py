@@ -1,4 +1,4 @@
-"""What a file says about its picture: EXIF, XMP, DPI, comments and GeoTIFF's tags."""
+"""What a file says about its picture: EXIF, XMP, IPTC, DPI, comments, makers' notes and GeoTIFF's tags."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import location
-from . import xmp
+from . import iptc, makers, xmp
 
 DEPTH = "the depth past 8 bits"
 
 # Tags of TIFF and EXIF
-DESCRIPTION, ORIENTATION, XMP, EXIF, GPS = 270, 274, 700, 34665, 34853
+DESCRIPTION, ORIENTATION, XMP, IPTC, EXIF, GPS = 270, 274, 700, 33723, 34665, 34853
 RESOLUTION, RESOLUTION_UNIT = (282, 283), 296
 XMP_IN_PNG = "XML:com.adobe.xmp"
 
@@ -38,6 +38,9 @@ class Metadata:
     dpi: tuple[float, float] | None = None
     text: dict[str, str] = field(default_factory=dict)  # PNG's, and a JPEG's comment
     geotiff: dict[int, Any] = field(default_factory=dict)
+    iptc: bytes = b""
+    notes: makers.Notes | None = None
+    endian: str = ">"  # of the EXIF, which a Unicode comment and the maker's notes follow
     left_out: tuple[str, ...] = ()  # what the file held besides
 
     def lacking(self, *things: str) -> Metadata:
@@ -50,8 +53,10 @@ class Metadata:
             xmp=self.xmp and xmp.without_location(self.xmp),
             text=location.removed_from(self.text),
             geotiff={},
+            iptc=iptc.without_location(self.iptc),
         )
-        return placeless if placeless == self else placeless.lacking(location.LEFT_OUT)
+        lost = [location.LEFT_OUT] * (placeless != self) + [makers.WITHHELD] * bool(self.notes)
+        return replace(placeless, notes=None).lacking(*lost)
 
 
 def _without_location(tags: dict[int, Any]) -> dict[int, Any]:

@@ -29,7 +29,9 @@ def decode(file: BinaryIO, name: str, bits: int | None = None) -> Picture:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's remarks on odd metadata
-            return _decoded(file, Path(name).suffix.lower(), (1 << bits) - 1 if bits else None)
+            picture = _decoded(file, Path(name).suffix.lower(), (1 << bits) - 1 if bits else None)
+        precision.refuse_hdr_profile(picture.profile or b"")
+        return picture
     except UnknownScale as error:
         remedy = "give its depth with --bits, which is 16 for a picture that is merely dark"
         raise UnhazeError(f"cannot read {name}: {error}; {remedy}") from error
@@ -62,13 +64,20 @@ def _decoded(file: BinaryIO, suffix: str, white: int | None) -> Picture:
     except (SyntaxError, OSError, ValueError, RuntimeError) as error:  # damage, or such as a 12-bit JPEG
         raise UnhazeError(f"its {kind} header is not one that can be read ({error})") from error
     check_size((header.height, header.width))
+    appended = _appended(file) if kind == "JPEG" and "mp" not in header.info else []  # or its index tells
     header.verify()  # decoding skips PNG's checksums
     image = formats.opened(file, kind)
     if getattr(image, "is_animated", False) and image.format not in ("MPO", "HEIF"):  # these name a main one
         raise UnhazeError("it holds several pictures; save them as single files or as a video")
     pixels, white, lost = precision.recovered(image, file, white)
     picture = from_image(pixels, white)
-    return replace(picture, metadata=describing.of_image(image).lacking(*lost))
+    return replace(picture, metadata=describing.of_image(image).lacking(*lost, *appended))
+
+
+def _appended(file: BinaryIO) -> list[str]:
+    """Names what follows a JPEG's end. The file is at its coded pixels, in which that mark cannot occur."""
+    after = file.read().partition(b"\xff\xd9")[2]
+    return ["data after the picture, such as a motion clip"] if after.strip(b"\0\xff\r\n") else []
 
 
 def _other_format(file: BinaryIO) -> str:

@@ -47,8 +47,7 @@ def read(file: BinaryIO, white: int | None) -> Picture:
         check_size((page.imagelength, page.imagewidth))
         image, lost = _decoded(page, white)
         if mask := next((each for each in pages if each.is_mask and _size(each) == _size(page)), None):
-            image = image.convert("RGB")
-            image.putalpha(Image.fromarray(mask.asarray().astype(bool)).convert("L"))
+            image = _with_alpha(page, image, mask.asarray().astype(bool) * np.uint8(255))
         image.info["icc_profile"] = page.iccprofile
         turn = page.tags.valueof("Orientation") or pages[0].tags.valueof("Orientation", 1)
         image.getexif()[metadata.ORIENTATION] = int(turn)
@@ -68,9 +67,16 @@ def described(tiff: tifffile.TiffFile, pages: list[Any], orientation: int) -> me
             exif |= describing.tags_of(directory)
         except metadata.UNREADABLE:
             return metadata.Metadata().lacking("unreadable EXIF")
+        if metadata.IPTC in page.tags:  # Photoshop types its bytes as words, of which Pillow keeps one
+            exif[metadata.IPTC] = _bytes_of(page.tags[metadata.IPTC])
         if page.is_shaped or page.is_imagej or page.is_ome:  # it describes the samples, which change
             exif.pop(metadata.DESCRIPTION, None)
     return describing.of_tags(exif, orientation)
+
+
+def _bytes_of(tag: Any) -> bytes:
+    tag.parent.filehandle.seek(tag.valueoffset)
+    return tag.parent.filehandle.read(tag.valuebytecount)
 
 
 def _size(page: Any) -> int:
@@ -156,7 +162,12 @@ def _image(page: Any, samples: np.ndarray, mode: str) -> Image.Image:
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS:
         mode = "YCbCr"
     image = Image.frombytes(mode, (page.imagewidth, page.imagelength), np.ascontiguousarray(colours).data)
-    if alpha.size:
-        image = image if mode in ("L", "RGB") else image.convert("RGB")
-        image.putalpha(Image.fromarray(alpha[..., 0]))
+    return _with_alpha(page, image, alpha[..., 0]) if alpha.size else image
+
+
+def _with_alpha(page: Any, image: Image.Image, alpha: np.ndarray) -> Image.Image:
+    if image.mode not in ("L", "LA", "RGB", "RGBA"):  # the only ones that take it
+        image.info["icc_profile"] = page.iccprofile
+        image = Image.fromarray(from_image(image).rgb)
+    image.putalpha(Image.fromarray(alpha))
     return image

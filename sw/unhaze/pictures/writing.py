@@ -12,6 +12,7 @@ from PIL import Image
 
 from ..errors import UnhazeError
 from ..files import replacing
+from ..sizes import MAX_SIDE
 from .embedding import embedded
 from .picture import Picture
 
@@ -26,6 +27,8 @@ class Encoding(NamedTuple):
 JPEG = Encoding("JPEG", False, {"quality": 95, "subsampling": 0}, max_side=65500)
 TIFF = Encoding("TIFF", True, {})
 _WEBP = {"lossless": True, "exact": True, "method": 0, "quality": 0}
+# libwebp takes 22 bytes a pixel to code a photo without loss, so a larger one would not fit in 2 GB.
+_MOST_LOSSLESS_PIXELS, _LOSSY_WEBP = MAX_SIDE**2, {"quality": 95, "method": 2}
 ENCODINGS = {
     # On photos, run-length coding is as small as the default and four times as fast.
     ".png": Encoding("PNG", True, {"compress_type": zlib.Z_RLE}),
@@ -74,5 +77,13 @@ def encode(
     elif picture.profile:
         described = described.lacking("the colour profile")
     pixels = picture.to_array() if encoding.holds_alpha else picture.rgb
-    Image.fromarray(pixels).save(data := io.BytesIO(), encoding.format, **encoding.settings, **settings)
+    if encoding.format == "WEBP" and pixels[..., 0].size > _MOST_LOSSLESS_PIXELS:
+        settings |= _LOSSY_WEBP
+        described = described.lacking("fine detail (so large a WebP is lossy; .png keeps it)")
+    else:
+        settings |= encoding.settings
+    try:
+        Image.fromarray(pixels).save(data := io.BytesIO(), encoding.format, **settings)
+    except (OSError, ValueError) as error:  # such as a limit inside the format
+        raise UnhazeError(f"cannot write the picture as {encoding.format} ({error}); use .png") from error
     return data.getbuffer(), described.left_out

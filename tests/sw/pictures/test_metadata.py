@@ -5,11 +5,12 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, PngImagePlugin
+from PIL import Image, IptcImagePlugin, PngImagePlugin
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
 from unhaze import location, pictures
+from unhaze.pictures import makers
 
 RGB = np.random.default_rng(0).integers(0, 256, (16, 24, 3), np.uint8)
 ARTIST = "© Zoë".encode()
@@ -100,7 +101,7 @@ def test_a_plain_picture_lacks_nothing(tmp_path):
     assert pictures.write(tmp_path / "out.png", pictures.read(saved(tmp_path / "in.jpg", exif=exif))) == ()
 
 
-def test_the_exif_thumbnail_and_the_makers_notes_go(tmp_path):
+def test_the_exif_thumbnail_goes(tmp_path):
     Image.fromarray(RGB[:4, :4]).save(thumbnail := io.BytesIO(), "JPEG")
     entry = "<HHII"
     first = struct.pack(f"<H{entry[1:]}I", 1, IFD.Exif, 4, 1, 26, 44)
@@ -109,14 +110,115 @@ def test_the_exif_thumbnail_and_the_makers_notes_go(tmp_path):
     exif = b"Exif\0\0II*\0\x08\0\0\0" + first + camera + second + thumbnail.getvalue()
     source = saved(tmp_path / "in.jpg", exif=exif)
     assert Image.open(source).getexif().get_ifd(IFD.IFD1)
-    assert pictures.write(output := tmp_path / "out.jpg", pictures.read(source)) == ("the maker's notes",)
+    assert pictures.write(output := tmp_path / "out.jpg", pictures.read(source), keep_location=True) == ()
     assert thumbnail.getvalue() not in output.read_bytes()
+
+
+NOTE, COMMENT = b"Maker\0offsets, and a landmark", "Zoë"
+
+
+def noted_exif(endian, note=NOTE):
+    (exif := camera_exif()).endian = endian
+    comment = b"UNICODE\0" + COMMENT.encode("utf-16-le" if endian == "<" else "utf-16-be")
+    exif[IFD.Exif] |= {IFD.MakerNote: note, Base.UserComment: comment}
+    return exif.tobytes()
+
+
+def exif_block(path):
+    return Image.open(path).info["exif"].removeprefix(b"Exif\0\0")
+
+
+@pytest.mark.parametrize("endian", "<>")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+def test_the_makers_notes_go_with_the_location_and_keep_their_offsets(suffix, endian, tmp_path):
+    source, output = saved(tmp_path / "in.jpg", exif=noted_exif(endian)), tmp_path / f"out{suffix}"
+    assert makers.WITHHELD in pictures.write(output, pictures.read(source))
+    assert NOTE not in output.read_bytes()
+
+    assert pictures.write(output, pictures.read(source), keep_location=True) == ()
+    before, after = exif_block(source), exif_block(output)
+    assert (after[:2], after.index(NOTE)) == (before[:2], before.index(NOTE))
+    old, new = (Image.open(path).getexif() for path in (source, output))
+    for tag in (IFD.MakerNote, Base.UserComment, Base.LensModel):
+        assert new.get_ifd(IFD.Exif)[tag] == old.get_ifd(IFD.Exif)[tag]
+    assert new.get_ifd(IFD.GPSInfo) == old.get_ifd(IFD.GPSInfo) and new[Base.Model] == "Drone"
+
+
+def segment(number, contents):
+    return struct.pack(">HH", 0xFFE0 + number, 2 + len(contents)) + contents
+
+
+def test_a_thermal_cameras_readings_go_with_the_location(tmp_path):
+    readings = segment(1, b"FLIR\0degrees") + segment(3, b"more degrees")
+    picture, output = pictures.read(saved(tmp_path / "in.jpg", extra=readings)), tmp_path / "out.jpg"
+    assert pictures.write(output, picture) == (makers.WITHHELD,) and b"degrees" not in output.read_bytes()
+    assert pictures.write(output, picture, keep_location=True) == () and readings in output.read_bytes()
+    assert pictures.write(tmp_path / "out.png", picture, keep_location=True) == (makers.NAME,)
+
+
+@pytest.mark.parametrize(
+    ("note", "suffix", "named"),
+    [
+        (NOTE, ".tif", makers.NAME),
+        (NOTE.ljust(65_000), ".jpg", makers.NAME),
+        (NOTE + b"\xff\xd8\xff\xdb", ".jpg", "the maker's notes, which hold a preview"),
+    ],
+    ids=["tiff", "long", "preview"],
+)
+def test_notes_that_cannot_be_kept_do_not_cost_the_other_tags(note, suffix, named, tmp_path):
+    picture = pictures.read(saved(tmp_path / "in.jpg", exif=noted_exif("<", note)))
+    assert pictures.write(output := tmp_path / f"out{suffix}", picture, keep_location=True) == (named,)
+    assert NOTE not in output.read_bytes() and Image.open(output).getexif()[Base.Model] == "Drone"
+
+
+CREDITS = {(2, 80): "Zoë".encode(), (2, 25): [b"fog", b"dawn"]}
+IPTC_PLACES = {(2, 90): b"Zurich", (2, 120): b"At 47.3769, 8.5417"}
+
+
+def press_photo(path):
+    fields = (CREDITS | IPTC_PLACES | {(2, 202): b"stale"}).items()
+    values = [
+        (key, each) for key, value in fields for each in (value if isinstance(value, list) else [value])
+    ]
+    block = b"".join(struct.pack(">BBBH", 0x1C, *key, len(each)) + each for key, each in values)
+    block += bytes(-len(block) % 4)
+    if path.suffix == ".tif":  # typed as words, as Photoshop does
+        words = np.frombuffer(block, "<u4").tolist()
+        tifffile.imwrite(path, RGB, metadata=None, extratags=[(33723, "I", len(words), words)])
+        return path
+    resource = b"Photoshop 3.0\x008BIM\4\4\0\0" + struct.pack(">I", len(block)) + block
+    return saved(path, extra=segment(13, resource))
+
+
+@pytest.mark.parametrize("output", [".jpg", ".tif"])
+@pytest.mark.parametrize("source", [".jpg", ".tif"])
+def test_iptc_is_kept_and_its_places_only_on_request(source, output, tmp_path):
+    picture, path = pictures.read(press_photo(tmp_path / f"in{source}")), tmp_path / f"out{output}"
+    assert pictures.write(path, picture) == (location.LEFT_OUT,)
+    assert IptcImagePlugin.getiptcinfo(Image.open(path)) == CREDITS
+    assert pictures.write(path, picture, keep_location=True) == ()
+    assert IptcImagePlugin.getiptcinfo(Image.open(path)) == CREDITS | IPTC_PLACES
+    assert pictures.write(tmp_path / "out.webp", picture, keep_location=True) == ("IPTC",)
+
+
+@pytest.mark.parametrize(("tail", "is_named"), [(b"MotionPhoto_Data....ftypmp42", True), (bytes(99), False)])
+def test_what_follows_a_jpeg_is_named_unless_it_is_padding(tail, is_named, tmp_path):
+    source = saved(tmp_path / "in.jpg", progressive=True, comment=b"\xff\xd9")
+    source.write_bytes(source.read_bytes() + tail)
+    assert bool(pictures.read(source).metadata.left_out) == is_named
+
+
+def test_a_pngs_unusual_gamma_is_named(tmp_path):
+    for gamma, named in ((45455, ()), (100000, ("the gamma",))):
+        (chunks := PngImagePlugin.PngInfo()).add(b"gAMA", struct.pack(">I", gamma))
+        assert pictures.read(saved(tmp_path / "in.png", pnginfo=chunks)).metadata.left_out == named
 
 
 @pytest.mark.parametrize(
     ("options", "named"),
     [
         ({"xmp": XMP[:-60]}, "unreadable XMP"),
+        ({"extra": segment(11, b"JP\0\1jumbc2pa 8.5417")}, "the content credentials"),
         ({"comment": b"GPS (8.5417, 47.3769, 19)"}, location.LEFT_OUT),
         ({"xmp": b'<x xmlns:g="http://ns.adobe.com/hdr-gain-map/1.0/" g:Version="8.5417"/>'}, "the gain map"),
     ],

@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -12,7 +13,7 @@ from PIL import Image, ImageCms
 
 from unhaze import pictures
 from unhaze.errors import UnhazeError
-from unhaze.pictures import Picture
+from unhaze.pictures import Picture, writing
 
 RGB = np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)
 ALPHA = np.random.default_rng(1).integers(0, 256, (9, 14), np.uint8)
@@ -192,15 +193,34 @@ def test_a_jpeg_keeps_the_profile_but_refuses_transparency(tmp_path):
     assert not (tmp_path / "sheer.jpg").exists()
 
 
-def test_a_grey_profile_is_applied_because_rgb_cannot_carry_it(read):
+def test_a_webp_too_large_for_lossless_coding_is_lossy_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "_MOST_LOSSLESS_PIXELS", HALF.size - 1)
+    (named,) = pictures.write(path := tmp_path / "out.webp", Picture(SMOOTH, HALF, PROFILE))
+    picture = pictures.read(path)
+    assert "lossy" in named and 0 < np.abs(picture.rgb - SMOOTH.astype(int)).mean() < 3
+    assert (picture.alpha == HALF).all() and picture.profile == PROFILE
+
+
+def linear_grey_profile():
     white = PROFILE[68:80]
     header = PROFILE[4:16] + b"GRAY" + PROFILE[20:128]
     table = struct.pack(">I4sII4sII", 2, b"wtpt", 156, 20, b"kTRC", 176, 12)
     body = header + table + b"XYZ \0\0\0\0" + white + b"curv" + bytes(8)  # an empty curve is linear light
-    linear = struct.pack(">I", len(body) + 4) + body
-    picture = read(encoded(np.full((2, 2), 55, np.uint8), "PNG", icc_profile=linear))
+    return struct.pack(">I", len(body) + 4) + body
+
+
+@pytest.mark.parametrize(("kind", "shape"), [("PNG", (2, 2)), ("PNG", (2, 2, 2)), ("TIFF", (2, 2, 2))])
+def test_a_grey_profile_is_applied_because_rgb_cannot_carry_it(kind, shape, read):
+    picture = read(encoded(np.full(shape, 55, np.uint8), kind, icc_profile=linear_grey_profile()))
     assert picture.profile is None
     assert np.abs(picture.rgb - 128.0).max() <= 1
+
+
+@pytest.mark.parametrize("space", [b"GRAY", b"CMYK", b"Lab "])
+def test_a_profile_left_from_another_colour_space_is_ignored(space, read):
+    picture = read(encoded(RGB, "PNG", icc_profile=linear_grey_profile().replace(b"GRAY", space)))
+    assert picture.profile is None
+    np.testing.assert_array_equal(picture.rgb, RGB)
 
 
 def flipped(data, index):
@@ -230,6 +250,7 @@ BAD = {
     "bands": (tiff(np.dstack([RGB, RGB]), photometric="minisblack", planarconfig="contig"), "has 6 bands"),
     "hdr png": (png(14, 9, 2, deep(RGB), b"cICP\x09\x10\0\1"), "it is HDR"),
     "hdr heic": (heic(RGB, color_primaries=9, transfer_characteristics=18), "it is HDR"),
+    "hdr profile": (encoded(RGB, "JPEG", icc_profile=PROFILE + b"cicp\0\0\0\0\x09\x10\0\1"), "it is HDR"),
     "hdr avif": (encoded(RGB, "AVIF").replace(b"nclx\0\1\0\x0d", b"nclx\0\x09\0\x10"), "it is HDR"),
 }
 
@@ -298,6 +319,18 @@ LOSSY = {
 @pytest.mark.parametrize("name", LOSSY)
 def test_a_lossy_file_reads_close_to_its_source(name, read):
     assert np.abs(read(LOSSY[name]).rgb - SMOOTH.astype(int)).mean() < 4
+
+
+def test_a_heic_or_avif_of_ten_bits_is_scaled_and_says_so(read):
+    pillow_heif.from_bytes("RGB;16", (64, 48), deep(SMOOTH).tobytes()).save(data := io.BytesIO(), quality=90)
+    for each in (
+        data.getvalue(),
+        imagecodecs.avif_encode(shallow(SMOOTH, 10), 95, bitspersample=10, speed=10),
+    ):
+        picture = read(each)
+        assert np.abs(picture.rgb - SMOOTH.astype(int)).mean() < 4
+        assert picture.metadata.left_out == ("the depth past 8 bits",)
+    assert read(LOSSY["avif"]).metadata.left_out == read(LOSSY["heic"]).metadata.left_out == ()
 
 
 def test_a_dng_is_developed_from_its_sensor_data_and_not_its_thumbnail(read):
