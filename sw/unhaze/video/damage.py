@@ -67,6 +67,8 @@ class Damage:
             self._lost_packets |= leaps or self._since_a_mark > _MARK_LEAD
 
     def ended(self, video: Any, is_file: bool) -> None:
+        if self.ending:
+            return
         container, seconds = video.container, _stated_seconds(video)
         if (missing := seconds - self._reached) > 0.25 + seconds / 100:
             self.ending = f"it is cut short by {missing:.1f} s"

@@ -16,13 +16,16 @@ class Encoder:
     """Adds a track like `camera` to a container. Only the first frame tells its size."""
 
     def __init__(self, container: Any, camera: Any, output: Format) -> None:
+        rate, self._muxer = rate_of(camera), output.muxer
+        self._time_base = 1 / rate if output.muxer == "avi" else camera.time_base  # AVI stores every tick
+        self._ticks = camera.time_base / self._time_base  # ours, in one of the camera's
         self.stream = container.add_stream(
-            output.codec, rate_of(camera), output.codec_options, time_base=camera.time_base
+            output.codec, rate, output.codec_options, time_base=self._time_base
         )
         self.stream.codec_context.thread_type = "FRAME"  # faster than slices, and smaller
         self.frames = 0
         self.seconds = 0.0  # where the latest frame ends
-        self._time_base = camera.time_base
+        self._latest: int | None = None
         self._reformatter = VideoReformatter()
         self._rgb: Any = None  # filling one frame takes a tenth of the time of making each
         self._durations: dict[int, int] = {}
@@ -31,14 +34,16 @@ class Encoder:
         stream = self.stream
         if not self.frames:
             self._describe(frame.rgb.shape[0], frame.rgb.shape[1], look)
-        self._rgb.to_ndarray()[...] = letterboxed(frame.rgb, (stream.height, stream.width))
+        self._rgb.to_ndarray()[...] = letterboxed(frame.rgb, (self._rgb.height, self._rgb.width))
         pixels = self._reformatter.reformat(
-            self._rgb, format=stream.pix_fmt, dst_color_range=look.range, threads=1
+            self._rgb, stream.width, stream.height, stream.pix_fmt, dst_color_range=look.range, threads=1
         )
-        pixels.pts, pixels.time_base = frame.pts, self._time_base
-        self._durations[frame.pts] = frame.duration
+        pts, duration = round(frame.pts * self._ticks), max(1, round(frame.duration * self._ticks))
+        self._latest = pts = pts if self._latest is None else max(pts, self._latest + 1)
+        pixels.pts, pixels.time_base = pts, self._time_base
+        self._durations[pts] = duration
         self.frames += 1
-        self.seconds = float((frame.pts + frame.duration) * self._time_base)
+        self.seconds = float((pts + duration) * self._time_base)
         return self._timed(stream.encode(pixels))
 
     def finish(self) -> list[Any]:
@@ -53,9 +58,14 @@ class Encoder:
         stream = self.stream
         self._rgb = av.VideoFrame(width, height, "rgb24")
         self._rgb.colorspace = look.matrix
+        if look.pixel_aspect and self._muxer != "webm":
+            stream.codec_context.sample_aspect_ratio = look.pixel_aspect
+        elif look.pixel_aspect not in (
+            None,
+            1,
+        ):  # neither VP9 nor PyAV can state it, so make the pixels square
+            width = max(2, 2 * round(width * look.pixel_aspect / 2))
         stream.width, stream.height = width, height
         stream.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"  # which has even sides only
         stream.colorspace, stream.color_range = look.matrix, look.range
         stream.color_primaries, stream.color_trc = look.primaries, look.transfer
-        if look.pixel_aspect:
-            stream.codec_context.sample_aspect_ratio = look.pixel_aspect

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+import io
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import av
+
+_PLAYABLE = {  # in containers that take nearly anything, as bytes that nothing can play
+    "mpegts": ("aac", "mp2", "mp3", "ac3", "eac3", "opus", "dts", "dvb_subtitle"),
+    "avi": ("aac", "mp2", "mp3", "ac3", "pcm_u8", "pcm_s16le", "pcm_s24le", "pcm_alaw", "pcm_mulaw"),
+}
 
 
 class Format(NamedTuple):
@@ -16,14 +25,26 @@ class Format(NamedTuple):
     def is_mp4(self) -> bool:
         return self.muxer in ("mp4", "mov")
 
-    def holds(self, context: Any, container: Any) -> bool:
-        """Whether sound or subtitles of this codec context can be copied, and players will take them."""
+    def holds(self, stream: Any) -> bool:
+        """Whether a track of sound or subtitles can be copied, and players will take it."""
+        context = stream.codec_context
         codec = context.codec.canonical_name
-        if self.piped and self.muxer == "matroska" and codec == "aac" and not context.extradata:
+        needs_header = self.muxer == "avi" or (self.piped and self.muxer == "matroska")
+        if needs_header and codec == "aac" and not context.extradata:
             return False  # a transport stream's AAC describes itself only in its packets
-        if self.muxer == "mpegts":  # which would take anything, as bytes that nothing can play
-            return codec in ("aac", "mp2", "mp3", "ac3", "eac3", "opus", "dts", "dvb_subtitle")
-        return codec in container.supported_codecs and not (self.muxer == "mp4" and codec.startswith("pcm"))
+        if self.muxer in _PLAYABLE:
+            return codec in _PLAYABLE[self.muxer]
+        return not (self.muxer == "mp4" and codec.startswith("pcm")) and self._begins_with(stream, codec)
+
+    def _begins_with(self, stream: Any, codec: str) -> bool:
+        """A muxer lists codecs that it then refuses, such as Opus in a MOV, or MP3 of 8 kHz in an MP4."""
+        begun = False  # closing may still fail, for want of packets
+        with suppress(av.FFmpegError), av.open(io.BytesIO(), "w", self.muxer) as trial:
+            if codec in trial.supported_codecs:
+                trial.add_stream_from_template(stream, opaque=True)
+                trial.start_encoding()
+                begun = True
+        return begun
 
 
 # Chroma is sampled between pixels, which H.264 must be told. With the look-ahead put back, `superfast` takes
@@ -41,7 +62,7 @@ FORMATS = {
     ".m4v": Format("mp4", *_H264),
     ".mov": Format("mov", *_H264),
     ".mkv": Format("matroska", *_H264),
-    ".avi": Format("avi", *_H264),
+    ".avi": Format("avi", "libx264", _X264 | {"bf": "0"}, "aac"),  # it has no times for reordered frames
     ".ts": Format("mpegts", *_H264),
     ".webm": Format("webm", *_VP9),
 }

@@ -11,11 +11,14 @@ import numpy as np
 
 from ..addresses import is_address
 from ..errors import UnhazeError
-from . import sources
+from . import boxes, sources
 from .damage import Damage
+from .packets import put_together, taken_apart
 from .shaping import Frame, Shaper, letterboxed
 from .sources import Source
 from .timeline import Timeline
+
+_END_OF_A_JPEG = b"\xff\xd9"
 
 
 def frames(source: Source) -> Iterator[np.ndarray]:
@@ -43,9 +46,13 @@ class Reader:
         if not self.cameras:
             self.container.close()
             raise UnhazeError(f"cannot read {self.name}: it has no video that can be decoded")
+        if sources.is_salvaged(source, self.container):
+            self.damage.ending = "it has no index, so its sound, its timing and perhaps some frames are lost"
         self.video = self.cameras[camera]
         self.video.codec_context.thread_count = 1  # on several threads, H.264's decoder reports no damage
-        self.left_out: dict[str, None] = {}  # an ordered set
+        found = boxes.names(source)
+        self._fragmented = boxes.FRAGMENT in found
+        self.left_out = dict.fromkeys(boxes.left_out(found))  # an ordered set
         self.shaper = Shaper(self.video, self.name, self.left_out)
         self.fraction = 0.0  # of a file, that has been read
 
@@ -105,8 +112,7 @@ class Reader:
 
     def _decode(self, packet: Any) -> tuple[list[Any], int]:
         """The good frames, and the number of bad ones."""
-        # A transport stream also marks the packet at a seam, which is whole.
-        if packet is not None and packet.is_corrupt and not self._transport:
+        if packet is not None and self._is_cut(packet):
             return [], 1
         try:
             decoded = self.video.codec_context.decode(packet)
@@ -116,6 +122,14 @@ class Reader:
             return [], 1
         good = [frame for frame in decoded if not frame.is_corrupt]
         return good, len(decoded) - len(good)
+
+    def _is_cut(self, packet: Any) -> bool:
+        if self.container.format.name in (
+            "mjpeg",
+            "jpeg_pipe",
+        ):  # no lengths, and the decoder makes up the rest
+            return _END_OF_A_JPEG not in bytes(packet)
+        return packet.is_corrupt and not self._transport  # which also marks the whole packet at a seam
 
     def _packets(self) -> Iterator[Any]:
         packets, size = self.container.demux(), self.container.size or 0
@@ -144,6 +158,9 @@ class Reader:
                 self.damage.passed(packet)
                 if size > 0 and packet.pos is not None:
                     self.fraction = max(self.fraction, min(1.0, (packet.pos + packet.size) / size))
+                if packet.is_discard and self._fragmented and (packet.pts or 0) >= 0:
+                    # FFmpeg takes a fragment whose time stamps start again for a repeat.
+                    packet = put_together(packet.stream, *taken_apart(packet))
                 yield packet
 
 

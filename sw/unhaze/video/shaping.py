@@ -27,6 +27,7 @@ _UNCARRIED = {  # side data, by FFmpeg's names
     "A53_CC": "closed captions",
     "ICC_PROFILE": "the colour profile",
 }
+_CAMCORDERS_NOTES = b"MDPM"  # AVCHD's date, exposure and GPS, among the frames
 
 
 class Frame(NamedTuple):
@@ -87,7 +88,9 @@ class Shaper:
                 f"cannot read {self._name}: it is HDR of Dolby Vision's own kind; export it as SDR"
             )
         self._left_out |= {name: None for kind, name in _UNCARRIED.items() if kind in side_data}
-        if frame.format.name.startswith("yuva"):
+        if _CAMCORDERS_NOTES in bytes(side_data.get("SEI_UNREGISTERED", b"")):
+            self._left_out["the camcorder's notes, which may hold a location"] = None
+        if _is_transparent(frame) or self._stream.metadata.get("alpha_mode") == "1":  # as WebM marks it
             self._left_out["the transparency"] = None
         if frame.format.components[0].bits > 8 and frame.color_trc not in _HDR:
             self._left_out["the depth past 8 bits"] = None
@@ -137,6 +140,12 @@ def letterboxed(rgb: np.ndarray, size: Size) -> np.ndarray:
         return rgb
     spare = [side - own for side, own in zip(size, rgb.shape, strict=False)]
     return np.pad(rgb, [*((each // 2, each - each // 2) for each in spare), (0, 0)])
+
+
+def _is_transparent(frame: Any) -> bool:
+    """A GIF's frames have alpha whether or not they use it."""
+    has_alpha = frame.format.has_palette or any(each.is_alpha for each in frame.format.components)
+    return has_alpha and frame.to_ndarray(format="rgba")[..., 3].min() < 255
 
 
 def _turn(display_matrix: Any) -> tuple[bool, int, int]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import errno
+import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +22,9 @@ SILENCE_SECONDS = 10  # after which a network stream counts as ended
 
 # Of cameras' formats. Left to itself, FFmpeg also takes a text file for a video of its letters.
 _RECOGNISED = "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf,dv,dhav,ogg,nut,ivf,h264,hevc,mpegvideo,yuv4mpegpipe"
+# Their frames describe themselves, so need no index. H.264's and HEVC's do not, in an MP4.
+_SELF_DESCRIBING = ("mjpeg", "mpegvideo")
+_TRIAL_BYTES, _TRIAL_PACKETS, _TRIAL_FRAMES = 32 << 20, 12, 3  # fewer may be thumbnails
 _NO_PICTURES = av.stream.Disposition.attached_pic | av.stream.Disposition.timed_thumbnails
 
 
@@ -31,6 +36,26 @@ def name_of(source: Source) -> str:
 
 def is_file(source: Source) -> bool:
     return isinstance(source, str | os.PathLike) and not is_address(source) and Path(source).is_file()
+
+
+@contextmanager
+def rewound(source: Source) -> Iterator[BinaryIO]:
+    """Its bytes from the start, without disturbing FFmpeg. What cannot be read twice has none."""
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb") if is_file(source) else io.BytesIO() as file:
+            yield file
+    elif source.seekable():
+        position = source.tell()
+        source.seek(0)
+        yield source
+        source.seek(position)
+    else:
+        yield io.BytesIO()
+
+
+def begins_an_mp4(source: Source) -> bool:
+    """Or a MOV, the older of which have no `ftyp`."""
+    return _start_of(source, 8)[4:] in (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 
 
 @contextmanager
@@ -55,7 +80,14 @@ def opened(source: Source) -> Any:
                 ) from error
             if not isinstance(error, av.InvalidDataError | av.EOFError):
                 raise
+            if begins_an_mp4(source) and (demuxer := _salvaging_demuxer(source)):
+                return _open(source, demuxer)
             raise UnhazeError(f"cannot read {name_of(source)}: {_why_unreadable(source)}") from error
+
+
+def is_salvaged(source: Source, container: Any) -> bool:
+    """Whether `opened` has found its frames in an MP4 that has no index."""
+    return container.format.name in _SELF_DESCRIBING and begins_an_mp4(source)
 
 
 def cameras(container: Any) -> list[Any]:
@@ -76,9 +108,8 @@ def recognises(path: Path) -> bool:
         return False
 
 
-def _open(source: Source, **options: str) -> Any:
+def _open(source: Source, demuxer: str | None = None, **options: str) -> Any:
     target: Any = source
-    demuxer = None
     if is_address(source):
         options |= {
             "protocol_whitelist": "udp,rtp,tcp,tls",
@@ -89,23 +120,40 @@ def _open(source: Source, **options: str) -> Any:
         }
     elif isinstance(source, str | os.PathLike):
         target = str(Path(source).absolute())  # so that it is never taken for a URL
-        demuxer = "v4l2" if Path(source).is_char_device() else None
+        demuxer = "v4l2" if Path(source).is_char_device() else demuxer
         options["protocol_whitelist"] = "file"  # a playlist in disguise gets no further than files
     else:
         options["protocol_whitelist"] = "none"
+        if demuxer:  # a second try
+            source.seek(0)
     options["merge_pmt_versions"] = "1"  # joined transport streams may number their tracks differently
     return av.open(target, "r", format=demuxer, container_options=options, metadata_errors="replace")
 
 
+def _start_of(source: Source, size: int) -> bytes:
+    with rewound(source) as file:
+        return file.read(size)
+
+
+def _salvaging_demuxer(source: Source) -> str | None:
+    start = _start_of(source, _TRIAL_BYTES)
+    for demuxer in _SELF_DESCRIBING:
+        frames = 0
+        with suppress(av.FFmpegError), av.open(io.BytesIO(start), "r", format=demuxer) as container:
+            for packet in islice(container.demux(video=0), _TRIAL_PACKETS):
+                with suppress(av.FFmpegError):
+                    frames += sum(not frame.is_corrupt for frame in packet.decode())
+        if frames >= _TRIAL_FRAMES:
+            return demuxer
+    return None
+
+
 def _why_unreadable(source: Source) -> str:
-    if isinstance(source, str | os.PathLike) and is_file(source):
-        with open(source, "rb") as file:
-            start = file.read(8)
-        if not start:
-            return "the file is empty"
-        if start[4:] == b"ftyp":
-            return (
-                "it is an MP4 without its index, as a power loss leaves it; "
-                "let the camera repair it, or a tool such as untrunc"
-            )
+    if is_file(source) and not _start_of(source, 1):
+        return "the file is empty"
+    if begins_an_mp4(source):
+        return (
+            "it is an MP4 or MOV without its index, as a power loss leaves it; "
+            "let the camera repair it, or a tool such as untrunc"
+        )
     return "it is in no video format that is supported, or its header is cut short"

@@ -15,7 +15,7 @@ from .formats import Format
 # About the file as it was encoded, so no longer true.
 _OUTDATED = re.compile(
     r"major_brand|minor_version|compatible_brands|encoder|vendor_id|variant_bitrate|software$"
-    r"|duration|bps|number_of_|_statistics_",
+    r"|alpha_mode|duration|bps|number_of_|_statistics_",
     re.IGNORECASE,
 )
 _EVERY_TAG = "+use_metadata_tags"  # an MP4 then holds any tag, though fewer players show its title

@@ -44,7 +44,7 @@ class Timeline:
 
     def retimed(self, packets: Iterable[Any]) -> Iterator[Any]:
         for packet in packets:
-            index, stamp = packet.stream.index, _seconds(packet, packet.dts)
+            index, stamp = packet.stream.index, _stamp(packet)
             self._tracks[index].position = packet.pos or self._tracks[index].position
             if packet.is_corrupt:
                 self._seam = self._now
@@ -71,13 +71,19 @@ class Timeline:
         return breaks
 
     def _breaks(self, packet: Any) -> bool:
-        track, stamp = self._tracks[packet.stream.index], _seconds(packet, packet.dts)
+        track, stamp = self._tracks[packet.stream.index], _stamp(packet)
         if stamp is None or track.stamp is None:
             return False
         duration = _seconds(packet, packet.duration) or 0
         if stamp < track.stamp:
-            # Outside transport streams FFmpeg guesses the decoding times, and may be some frames out.
-            return track.stamp - stamp > (_JITTER if self._may_leap else _SKEW + 4 * duration)
+            if self._may_leap:
+                return track.stamp - stamp > _JITTER
+            # Elsewhere FFmpeg guesses the decoding times, and may be some frames out. But no key frame
+            # is shown before an earlier frame is decoded.
+            shown = _start(packet) or 0
+            return track.stamp - stamp > _SKEW + 4 * duration or (
+                packet.is_keyframe and track.stamp - shown > _JITTER
+            )
         if self._broken:
             return stamp - track.stamp > _JITTER + 2 * duration
         pause = _PAUSE_AT_A_SEAM if packet.is_keyframe and self._now - self._seam < _SKEW else _PAUSE
@@ -109,7 +115,7 @@ class Timeline:
         track, start = self._tracks[packet.stream.index], _start(packet)
         if self._is_left_behind(packet):
             track.offset = self._offset
-        if (stamp := _seconds(packet, packet.dts)) is not None:
+        if (stamp := _stamp(packet)) is not None:
             if track.stamp is not None and 0 < stamp - track.stamp < _SKEW:
                 track.step = stamp - track.stamp
             track.stamp = stamp
@@ -128,5 +134,10 @@ def _seconds(packet: Any, ticks: int | None) -> float | None:
     return None if ticks is None else float(ticks * packet.time_base)
 
 
+def _stamp(packet: Any) -> float | None:
+    """What an edit list has cut out is only decoded, and takes no time."""
+    return None if packet.is_discard else _seconds(packet, packet.dts)
+
+
 def _start(packet: Any) -> float | None:
-    return _seconds(packet, packet.dts if packet.pts is None else packet.pts)
+    return None if packet.is_discard else _seconds(packet, packet.dts if packet.pts is None else packet.pts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import av
@@ -32,7 +33,7 @@ class Tracks:
             if self._copies(stream):
                 new = self._copied[stream.index] = container.add_stream_from_template(stream, opaque=True)
             elif stream.type == "audio" and _is_decodable(stream):
-                new = container.add_stream(output.sound_codec, _SAMPLE_RATE, layout=f"{stream.channels}c")
+                new = container.add_stream(output.sound_codec, _SAMPLE_RATE, layout=self._layout(stream))
                 self._recoded[stream.index] = _Recoder(new)
             else:
                 self.left_out[self._described(stream)] = None
@@ -54,12 +55,17 @@ class Tracks:
         index = packet.stream.index
         if index in self._recoded:
             self._container.mux(self._recoded[index].recode(packet))
-        elif index not in self._copied:
+        elif index not in self._copied or self._is_edited_out(packet):
             return
         elif packet.stream.type == "subtitle" and not self._keep_location and _may_hold_a_location(packet):
             self.left_out[location.LEFT_OUT] = None  # drones and dashcams log their track as subtitles
         else:
             self._copy(packet)
+
+    def _is_edited_out(self, packet: Any) -> bool:
+        """Only an MP4 can hide such sound again, and only before the start, where it primes a decoder."""
+        leads = (packet.pts or 0) < 0 and self._latest.get(packet.stream.index, -1) < 0
+        return packet.is_discard and not (leads and self._output.is_mp4)
 
     def _copy(self, packet: Any) -> None:
         index, time = packet.stream.index, packet.dts if packet.pts is None else packet.pts
@@ -79,7 +85,19 @@ class Tracks:
             return self._output.muxer == "matroska"
         if stream.type not in ("audio", "subtitle") or not _is_decodable(stream):
             return False
-        return self._output.holds(stream.codec_context, self._container)
+        return self._output.holds(stream)
+
+    def _layout(self, sound: Any) -> str:
+        """The usual one for so many channels, or else the track's own, if the encoder takes either."""
+        for layout in (f"{sound.channels}c", sound.layout.name):
+            with suppress(av.FFmpegError, ValueError):
+                trial: Any = av.CodecContext.create(self._output.sound_codec, "w")
+                trial.layout, trial.sample_rate = layout, _SAMPLE_RATE
+                trial.format = trial.codec.audio_formats[0]
+                trial.open()
+                return layout
+        self.left_out[f"the sound's {sound.channels} channels (they are mixed to stereo)"] = None
+        return "stereo"
 
     def _holds_data(self, stream: Any) -> bool:
         """FFmpeg can write a GoPro's track to MP4, and a transport stream's, such as KLV, to another."""

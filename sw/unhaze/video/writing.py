@@ -14,6 +14,7 @@ import av
 
 from .encoding import Encoder
 from .formats import Format
+from .packets import put_together, taken_apart
 from .reading import Reader, rate_of
 from .shaping import Frame, Look
 from .tags import Tags
@@ -93,8 +94,6 @@ class Writer:
 class _Spool:
     """A further camera's packets, waiting in a nameless file for their turn."""
 
-    _FIELDS = ("pts", "dts", "duration", "time_base", "is_keyframe")
-
     def __init__(self, stream: Any, stack: ExitStack) -> None:
         self._stream = stream
         self._file = stack.enter_context(tempfile.TemporaryFile())
@@ -102,7 +101,7 @@ class _Spool:
 
     def add(self, packets: list[Any]) -> None:
         for packet in packets:
-            pickle.dump((bytes(packet), {name: getattr(packet, name) for name in self._FIELDS}), self._file)
+            pickle.dump(taken_apart(packet), self._file)
 
     def until(self, seconds: float) -> Iterator[Any]:
         self._file.seek(self._next)
@@ -111,8 +110,4 @@ class _Spool:
             if fields["dts"] * fields["time_base"] > seconds:
                 return
             self._next = self._file.tell()
-            packet = av.Packet(data)
-            packet.stream = self._stream
-            for name, value in fields.items():
-                setattr(packet, name, value)
-            yield packet
+            yield put_together(self._stream, data, fields)

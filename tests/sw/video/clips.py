@@ -81,6 +81,10 @@ def joined(path, *parts):
     return path
 
 
+def box(name, contents):
+    return (8 + len(contents)).to_bytes(4, "big") + name + contents
+
+
 def unchanged(frames):
     return frames
 

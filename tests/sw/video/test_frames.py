@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from unhaze import video
 from unhaze.errors import UnhazeError
@@ -24,6 +25,64 @@ def test_every_format_keeps_frames_rate_and_sound(tmp_path, suffix):
         sounds = list(container.decode(audio=0))
     assert sum(sound.samples / sound.sample_rate for sound in sounds) == pytest.approx(1.2, abs=0.06)
     assert np.abs(sounds[len(sounds) // 2].to_ndarray()).max() > 0.2
+
+
+def sound_track(codec, layout, rate):
+    def extend(container):
+        stream = container.add_stream(codec, rate, layout=layout)
+        tone = (np.sin(np.arange(rate) / 9) * 9000).astype(np.int16).repeat(stream.channels)
+        samples = av.AudioFrame.from_ndarray(tone[None], "s16", layout)
+        samples.sample_rate, samples.pts = rate, 0
+        return stream.encode(samples) + stream.encode(None)
+
+    return extend
+
+
+@pytest.mark.parametrize(
+    ("source", "sound", "suffix", "channels"),
+    [
+        (".mkv", ("libopus", "stereo", 48000), ".mov", 2),
+        (".mkv", ("flac", "stereo", 48000), ".mov", 2),
+        (".mkv", ("mp3", "mono", 8000), ".mp4", 1),  # a doorbell's
+        (".ts", ("aac", "stereo", 48000), ".avi", 2),
+        (".mov", ("pcm_s16le", "quad", 48000), ".webm", 4),
+        (".mov", ("pcm_s16le", "5.1.4", 48000), ".mp4", 2),
+    ],
+    ids=str,
+)
+def test_sound_that_a_format_refuses_is_encoded_again(source, sound, suffix, channels, tmp_path):
+    source, result = make(tmp_path / f"in{source}", extend=sound_track(*sound)), tmp_path / f"out{suffix}"
+    summary = video.convert(source, result, unchanged)
+    assert summary.left_out == ("the sound's 10 channels (they are mixed to stereo)",) * (sound[1] == "5.1.4")
+    with av.open(str(result)) as container:
+        sounds = list(container.decode(audio=0))
+    assert sum(each.samples / each.sample_rate for each in sounds) == pytest.approx(1, abs=0.3)
+    assert sounds[0].layout.nb_channels == channels
+
+
+def test_an_avi_counts_in_frames_and_not_in_the_sources_ticks(tmp_path):
+    source = make(tmp_path / "in.mp4", range(0, 5 * 90_000, 90_000))  # a time lapse
+    video.convert(source, result := tmp_path / "out.avi", unchanged)
+    np.testing.assert_allclose(np.diff(times(result)), 90)
+    assert result.stat().st_size < 10_000
+
+
+@pytest.mark.parametrize("suffix", video.FORMATS)
+def test_pixels_that_are_not_square_keep_the_pictures_shape(suffix, tmp_path):
+    source = make(tmp_path / "in.mp4", [0], sample_aspect_ratio=Fraction(3, 2))
+    video.convert(source, result := tmp_path / f"out{suffix}", unchanged)
+    with av.open(str(result)) as container:
+        stream = container.streams.video[0]
+        assert stream.width * stream.sample_aspect_ratio / stream.height == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"transparency": 0}], ids=["opaque", "sheer"])
+def test_an_animations_transparency_is_named(options, tmp_path):
+    first, second = (Image.fromarray(scene(index)).quantize() for index in (0, 50))
+    first.save(source := tmp_path / "in.gif", save_all=True, append_images=[second], duration=40, **options)
+    assert video.convert(source, tmp_path / "out.mp4", unchanged).left_out == ("the transparency",) * len(
+        options
+    )
 
 
 def test_variable_timing_and_sound_packets_are_kept(tmp_path):

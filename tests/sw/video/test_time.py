@@ -1,20 +1,25 @@
+import io
+import struct
+from itertools import islice
+
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from unhaze import video
 from unhaze.errors import UnhazeError
 
-from .clips import error, joined, make, noise, scene, times, unchanged
+from .clips import box, error, joined, make, noise, scene, times, unchanged
 
 FLASH = 20  # the frame of each clip that is white, and at which a beep begins
 
 
-def clip(path, start=0, sound="aac", **options):
+def clip(path, start=0, sound="aac", frames=40, **options):
     def draw(index, size):
         return np.full((*size, 3), 255, np.uint8) if index == FLASH else scene(index, size)
 
-    moments = range(start, start + 1600, 40)
+    moments = range(start, start + 40 * frames, 40)
     return make(path, moments, sound=sound, draw=draw, loud=lambda index: 0 <= index - FLASH < 3, **options)
 
 
@@ -55,6 +60,58 @@ def test_joined_streams_keep_their_length_and_their_sound_in_step(name, suffix, 
     )
     audible = ["sound" not in options for options in JOINS[name]]
     np.testing.assert_allclose(beeps(result), flashes(result)[audible], atol=0.01)
+
+
+@pytest.mark.parametrize("frames", [25, 60])
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4"])
+def test_time_stamps_may_start_again_in_matroska_and_among_an_mp4s_fragments(suffix, frames, tmp_path):
+    muxing = (
+        {"movflags": "frag_keyframe+delay_moov+default_base_moof+skip_trailer"} if suffix == ".mp4" else {}
+    )
+    data = clip(source := tmp_path / f"in{suffix}", frames=frames, muxing=muxing, gop_size=10).read_bytes()
+    source.write_bytes(data + data[data.index(b"moof") - 4 if muxing else 0 :])
+    summary = video.convert(source, result := tmp_path / "out.mp4", unchanged)
+    assert summary[2:] == (2 * frames, (), "")
+    assert np.diff(times(result)).min() > 0.039
+    np.testing.assert_allclose(beeps(result), flashes(result), atol=0.025)
+
+
+def edited(path, *cuts):
+    """As QuickTime trims a video: the frames stay, and each track gets a list of starts and lengths in ms."""
+    data = path.read_bytes()
+    index = data.rindex(b"moov") - 4
+
+    def rebuilt(boxes):
+        result = b""
+        while boxes:
+            size, name = struct.unpack_from(">I4s", boxes)
+            contents, rest = boxes[8:size], boxes[size:]
+            if name == b"edts":
+                (rate,), (delay,) = (struct.unpack_from(">I", *at) for at in ((rest, 28), (contents, 20)))
+                edits = (struct.pack(">III", ms, delay + at * rate // 1000, 1 << 16) for at, ms in cuts)
+                contents = box(b"elst", struct.pack(">II", 0, len(cuts)) + b"".join(edits))
+            result, boxes = (
+                result + box(name, rebuilt(contents) if name in (b"moov", b"trak") else contents),
+                rest,
+            )
+        return result
+
+    path.write_bytes(data[:index] + rebuilt(data[index:]))
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize("cuts", [[(600, 800)], [(0, 200), (600, 800)]], ids=["trimmed", "spliced"])
+def test_what_an_editor_has_cut_out_stays_out(cuts, suffix, tmp_path):
+    source = edited(clip(tmp_path / "in.mov", muxing={"movie_timescale": "1000"}), *cuts)
+    summary = video.convert(source, result := tmp_path / f"out{suffix}", unchanged)
+    frames = sum(length for _, length in cuts) // 40
+    assert summary[2:] == (frames, (), "")
+    np.testing.assert_allclose(times(result), np.arange(frames) * 0.04, atol=0.025)
+    with av.open(str(result)) as container:
+        heard = sum(sound.samples / sound.sample_rate for sound in container.decode(audio=0))
+    assert heard == pytest.approx(frames * 0.04, abs=0.07)
+    np.testing.assert_allclose(beeps(result), flashes(result), atol=0.025)
 
 
 def test_a_join_that_renumbers_the_tracks_costs_one_frame_and_says_so(tmp_path):
@@ -100,6 +157,8 @@ CUT = {
     "fragmented mp4": (".mp4", {"muxing": {"movflags": "empty_moov", "frag_duration": "200000"}}),
     "mkv": (".mkv", {}),
     "unfinished mkv": (".mkv", {"muxing": {"live": "1"}}),
+    "bare mjpeg": (".mjpeg", {"codec": "mjpeg"}),
+    "bare h264": (".h264", {}),
     "mjpeg avi": (".avi", {"codec": "mjpeg"}),
 }
 
@@ -107,7 +166,7 @@ CUT = {
 @pytest.mark.parametrize("name", CUT)
 def test_a_cut_recording_gives_its_good_frames_and_says_so(name, tmp_path):
     suffix, options = CUT[name]
-    sound = "ac3" if suffix == ".m2ts" else "aac"
+    sound = None if name.startswith("bare") else "ac3" if suffix == ".m2ts" else "aac"
     source = make(tmp_path / f"in{suffix}", draw=noise, sound=sound, max_b_frames=0, **options)
     whole = list(video.frames(source))
     with av.open(str(source)) as container:
@@ -157,6 +216,29 @@ def test_damage_in_the_middle_is_reported_and_the_rest_keeps_its_time(codec, whe
     summary = video.convert(source, result := tmp_path / "out.mp4", unchanged)
     assert summary.damage and summary.frames > 20
     assert times(result)[-1] == pytest.approx(1.16)
+
+
+@pytest.mark.parametrize("codec", ["mjpeg", "mpeg2video"])
+def test_frames_that_describe_themselves_are_found_without_an_index(codec, tmp_path):
+    source = make(tmp_path / "in.mov", codec=codec, draw=noise, max_b_frames=0)
+    whole = list(video.frames(source))
+    with av.open(str(source)) as container:
+        cut = list(container.demux(video=0))[20]
+    source.write_bytes(source.read_bytes()[: cut.pos + cut.size // 2])
+    with source.open("rb") as pipe:
+        for each in (source, pipe):
+            summary = video.convert(each, tmp_path / "out.mp4", unchanged)
+            assert summary.frames == 20 and "no index" in summary.damage
+    assert error(islice(video.frames(source), 20), whole[:20]) == 0
+
+
+def test_a_thumbnail_is_not_taken_for_a_recording_without_an_index(tmp_path):
+    data = make(source := tmp_path / "in.mp4", muxing={}).read_bytes()
+    Image.fromarray(scene(0)).save(thumbnail := io.BytesIO(), "JPEG")
+    start = data.index(b"mdat") + 4
+    source.write_bytes(data[:start] + 2 * thumbnail.getvalue() + data[start : data.rindex(b"moov") - 100])
+    with pytest.raises(UnhazeError, match="without its index"):
+        video.convert(source, tmp_path / "out.mp4", unchanged)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def joined(parts):
         for _, frame, stream in sorted(order, key=lambda each: each[0]):
             stamp = clock + jump + STEP * frame
             times = {"pts": stamp, "dts": stamp, "duration": STEP, "time_base": Fraction(1, 1000)}
-            marks = {"pos": len(packets) + 1, "is_corrupt": False, "is_keyframe": True}
+            marks = {"pos": len(packets) + 1, "is_corrupt": False, "is_discard": False, "is_keyframe": True}
             packets.append(SimpleNamespace(stream=stream, moment=(number, frame), **times, **marks))
         clock += jump + STEP * frames
     return packets

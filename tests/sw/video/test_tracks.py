@@ -6,7 +6,7 @@ import pytest
 
 from unhaze import location, video
 
-from .clips import MILLISECOND, error, make, scene, times, unchanged
+from .clips import MILLISECOND, box, error, make, scene, times, unchanged
 
 PLACE = "+47.3769+008.5417/"
 TAGS = {"title": "Pass road", "com.apple.quicktime.make": "Maker", "timecode": "01:00:00:00"}
@@ -111,6 +111,24 @@ def test_a_binary_log_among_an_mp4s_subtitles_counts_as_a_location(tmp_path):
     )
     assert summary.left_out == (location.LEFT_OUT,)
     assert b"Take-off" in result.read_bytes() and log not in result.read_bytes()
+
+
+def test_a_makers_own_boxes_are_named(tmp_path):
+    data = make(source := tmp_path / "in.mp4", [0], muxing={}).read_bytes()
+    index = data.rindex(b"moov") - 4
+    own = box(b"gps ", bytes(16)) + box(b"udta", box(b"GPMF", b"GPS5") + box(b"\xa9mak", b"\0\1\0\0M"))
+    hidden = box(b"free", box(b"3gf ", b"shocks")) + box(b"free", bytes(64))
+    source.write_bytes(data[:index] + box(b"moov", data[index + 8 :] + own) + hidden)
+    with source.open("rb") as pipe:
+        for each in (source, pipe):
+            summary = video.convert(each, tmp_path / "out.mp4", unchanged)
+            assert summary.left_out == ("the maker's own data (gps, GPMF, 3gf), which may hold a location",)
+
+
+def test_a_camcorders_notes_among_its_frames_are_named(tmp_path):
+    data = make(source := tmp_path / "in.ts").read_bytes()
+    source.write_bytes(data.replace(b"x264 - core", b"MDPM - core"))  # both are SEI of no registered kind
+    assert "camcorder's notes" in video.convert(source, tmp_path / "out.mp4", unchanged).left_out[0]
 
 
 def two_cameras(path):
