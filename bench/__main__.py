@@ -18,6 +18,7 @@ QUICK = [
     "finn",
 ]
 LONG = [
+    "framing",
     "large",
     "large_photos",
     "chain",

@@ -26,8 +26,13 @@ def figures(full: bool) -> Iterator[Figure]:
     for model in (name for name in model_store.shipped() if name != "realtime"):
         for size in (SMALL, VGA) if full else (SMALL,):
             frame = hazy_scene(size)[0]
-            ours, theirs = race(partial(Dehazer(model), frame), _in_float(model, frame), runs=3)
-            yield _beside(f"{model}, {label(size)}", ours, "float PyTorch", theirs, at_least_times=1)
+            dehaze = Dehazer(model, full_size=True)  # as the float network runs
+            ours, theirs = race(partial(dehaze, frame), _in_float(model, frame), runs=3)
+            what = f"{model}, {label(size)}, at full size"
+            yield _beside(what, ours, "float PyTorch", theirs, at_least_times=1)
+        if full:
+            (ours,) = race(partial(Dehazer(model), hazy_scene(FULL_HD)[0]), runs=2)
+            yield Figure(f"{model}, {label(FULL_HD)}", ours * 1e3, "ms", "measured")
 
 
 def _in_float(model: str, frame: np.ndarray) -> Callable[[], object]:

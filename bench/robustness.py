@@ -15,6 +15,13 @@ from .figure import Figure
 BARS = {"a black edge of one pixel": (1, 1), "a letterbox": (80, 0), "side bars": (0, 200)}
 
 
+def within_bars(dehaze: Dehazer, hazy: np.ndarray, widths: tuple[int, int]) -> np.ndarray:
+    """The picture's own part of the result, when it is dehazed between black bars."""
+    top, left = widths
+    result = dehaze(np.pad(hazy, ((top, top), (left, left), (0, 0))))
+    return result[top : top + hazy.shape[0], left : left + hazy.shape[1]]
+
+
 def _halved(picture: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(picture).reduce(2))
 
@@ -33,10 +40,8 @@ def figures(full: bool) -> Iterator[Figure]:
     hazy, clear = hazy_scene()
     dehaze = Dehazer("realtime")
     plain = dehaze(hazy)
-    for name, (top, left) in BARS.items():
-        result = dehaze(np.pad(hazy, ((top, top), (left, left), (0, 0))))
-        inside = result[top : top + hazy.shape[0], left : left + hazy.shape[1]]
-        cost = psnr(plain, clear) - psnr(inside, clear)
+    for name, widths in BARS.items():
+        cost = psnr(plain, clear) - psnr(within_bars(dehaze, hazy, widths), clear)
         yield Figure(f"cost to the interior of {name}", cost, "dB", "measured", at_most=0.7)
     for name, changed, expected in (
         ("a crop of a tenth", _cropped(hazy), _cropped(plain)),

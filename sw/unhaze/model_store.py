@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .errors import UnhazeError
 from .files import named
-from .graph import Graph, graph_file
+from .graph import Graph, graph_file, working_size
 from .program import SUFFIX, Program
 
 FOLDER = Path(__file__).parent / "models"
@@ -15,6 +15,12 @@ FOLDER = Path(__file__).parent / "models"
 class Model(NamedTuple):
     graph: Graph
     program: Program | None = None  # if the file was one
+
+    def at_full_size(self) -> Graph:
+        graph = working_size.at_full_size(self.graph)
+        if self.program and graph is not self.graph:
+            raise UnhazeError("the program was compiled with its working size; compile it with --full-size")
+        return graph
 
 
 def shipped() -> list[str]:

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE.uhz", help="the program")
     options.add_size(parser)
     options.add_model(parser)
+    options.add_full_size(parser)
     options.add_board(parser)
     options.add_json(parser)
 

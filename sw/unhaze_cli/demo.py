@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_model(parser)
     options.add_board(parser)
-    parser.set_defaults(backend="rtl", design="core")
+    parser.set_defaults(backend="rtl", design="core", full_size=False)
 
 
 def main(arguments: argparse.Namespace) -> None:

@@ -45,6 +45,14 @@ def add_design(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_full_size(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--full-size",
+        action="store_true",
+        help="run the network on every pixel, as the papers do, and not at its working size",
+    )
+
+
 def add_fixed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="NAME|FILE", help="in FINN's layers (default: temhrm-lite)")
     parser.add_argument("--size", type=size, metavar="WxH", help="of FINN's layers (default: 1280x720)")
@@ -71,6 +79,7 @@ def add_backend(parser: argparse.ArgumentParser) -> None:
     )
     add_board(parser)
     add_design(parser)
+    add_full_size(parser)
 
 
 def add_size(parser: argparse.ArgumentParser) -> None:
@@ -117,17 +126,19 @@ def open_session(arguments: argparse.Namespace, progress: Progress, **settings: 
 
 
 def _backend_settings(arguments: argparse.Namespace, progress: Progress) -> dict[str, Any]:
-    chosen = {name: getattr(arguments, name) for name in ("model", "backend", "board", "design")}
+    chosen = {name: getattr(arguments, name) for name in ("model", "backend", "board", "design", "full_size")}
     return chosen | {"progress": progress.simulating}
 
 
 def compiler_inputs(arguments: argparse.Namespace, output: Path | None) -> tuple[Graph, Size, Board]:
-    """As `add_model`, `add_size` and `add_board` describe them. The size is the padded one."""
+    """As `add_model`, `add_size`, `add_full_size` and `add_board` describe them. The size is padded."""
     from unhaze import files, model_store
+    from unhaze.graph.working_size import at_full_size
     from unhaze.runtime.backend import padded_size
     from unhaze_boards import load_board
 
     target, path = load_board(arguments.board), model_store.locate(arguments.model)
     files.protect([path, Path(arguments.board)], [output] if output else [])
     graph = model_store.load(path)
+    graph = at_full_size(graph) if arguments.full_size else graph
     return graph, padded_size(graph, arguments.size), target

@@ -11,6 +11,7 @@ from .output import print_json, table
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_size(parser)
     options.add_model(parser)
+    options.add_full_size(parser)
     options.add_board(parser)
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="draw the cycles and a roofline: PNG, SVG, PDF"
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from unhaze import compiler
+    from unhaze.graph.working_size import seen_size
 
     graph, frame, target = options.compiler_inputs(arguments, arguments.plot)
     estimate = compiler.estimate(graph, frame, target)
@@ -50,5 +52,7 @@ def main(arguments: argparse.Namespace) -> None:
     total = compiler.Layer("total", macs, cycles, busy, estimate.dram_bytes)
     heading = "layer", "cycles", "share", "array busy", "MACs", "MACs/cycle", "DRAM bytes"
     print(table([heading, *map(row, [*estimate.layers, total])]), summary, sep="\n\n")
+    if (seen := seen_size(graph, frame)) != frame:
+        print(f"The network runs at {seen[1]}×{seen[0]}, its working size, and the MACs are for that size.")
     for name, activation in on_host.items():
         print(f"The host applies the {activation} of the output '{name}', which these cycles leave out.")

@@ -98,8 +98,15 @@ class Restore(Composite):
         return layer(name, [result, scaling(detail, 1)], 0, 255)
 
 
+def seen_size(graph: Graph, frame: Size) -> Size:
+    """The size at which the network itself runs on a frame."""
+    return next((node.working.reduced(frame) for node in graph.nodes if isinstance(node, Reduce)), frame)
+
+
 def at_full_size(graph: Graph) -> Graph:
-    """The same network with no working size, as the papers run theirs."""
+    """The same network with no working size, as the papers run theirs. Any other is returned as it is."""
+    if not any(isinstance(node, Reduce) for node in graph.nodes):
+        return graph
 
     def bypassed(_: Node, node: Node) -> Node:
         if isinstance(node, Reduce):

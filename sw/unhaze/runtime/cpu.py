@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import golden, pixels, smoothing
+from ..graph.working_size import seen_size
 from ..program.executable import Stage
 from ..sizes import MAX_SIDE, check_size
 from .backend import Backend, Result
 
-# Of the core's stage, some of whose tensors are held whole. The pixel pipeline needs no such limit.
+# Some of a network's tensors are held whole. A grid or a working size keeps them far below this.
 MAX_NETWORK_PIXELS = MAX_SIDE**2
 
 
@@ -33,6 +34,7 @@ class CpuBackend(Backend):
         return (Result([stream(frame)], {}) for frame in frames)
 
     def _core(self, source: np.ndarray) -> list[np.ndarray]:
-        check_size(source.shape[:2], pixels=MAX_NETWORK_PIXELS, whose="this network's")
+        seen = seen_size(self.executable.core, source.shape[:2])
+        check_size(seen, pixels=MAX_NETWORK_PIXELS, whose="this network's")
         values = golden.run_ends(self.executable.core, source.transpose(2, 0, 1))
         return [value.transpose(1, 2, 0) for value in values.values()]

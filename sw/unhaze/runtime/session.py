@@ -32,6 +32,7 @@ class Session:
         backend: `cpu` for the golden model, `rtl` for Verilator, `pynq` for a board.
         board: A board's name, or the path of its description.
         design: `core`, or `finn` for FINN's pipeline beside the core.
+        full_size: Run the network on every pixel, as the papers do, even if it has a working size.
         progress: Called with the fraction of the frame that is done, while simulating.
         waveform: Where a simulation dumps its signals.
         waveform_cycles: The first and last cycle to dump. A long frame needs them.
@@ -50,11 +51,14 @@ class Session:
         *,
         board: str | os.PathLike[str] = "pynq-z2",
         design: str = "core",
+        full_size: bool = False,
         progress: Callable[[float], None] | None = None,
         waveform: str | os.PathLike[str] | None = None,
         waveform_cycles: tuple[int, int] | None = None,
     ) -> None:
         graph, program = (model, None) if isinstance(model, Graph) else model_store.read(model)
+        if full_size:
+            graph = model_store.Model(graph, program).at_full_size()
         self.graph = self._graph_to_run(graph)
         if waveform_cycles and not (waveform and 0 <= waveform_cycles[0] <= waveform_cycles[1] < 1 << 63):
             raise UnhazeError("cycles to dump need a waveform, and a first that is not after the last")

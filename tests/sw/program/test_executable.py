@@ -7,6 +7,7 @@ from unhaze import model_store
 from unhaze.errors import UnsupportedError
 from unhaze.graph import Graph, Input, Linear, Supplied, Term
 from unhaze.graph.grid import BlockStats, Correct
+from unhaze.graph.working_size import at_full_size
 from unhaze.program.executable import Stage, partition
 from unhaze.program.front import identity, obstacles
 
@@ -26,7 +27,7 @@ def test_the_front_of_temhrm_lite_is_its_whole_tem():
 )
 def test_a_network_with_no_front_is_refused_by_node(model, reason):
     with pytest.raises(UnsupportedError, match=f"{reason}.*--design core"):
-        partition(model_store.load(model), [Stage.FRONT])
+        partition(at_full_size(model_store.load(model)), [Stage.FRONT])
 
 
 def test_a_fronts_identity_follows_weights_and_size():
