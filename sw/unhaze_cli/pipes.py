@@ -46,10 +46,13 @@ class Pipe(io.RawIOBase):
         self._file.close()
         super().close()
 
-    def for_reading(self) -> BinaryIO:
-        """A picture or an MP4, whose index may come last, must be whole first."""
-        if not (self.picture_format or self._is_mp4):
-            return self  # type: ignore[return-value]
+    def as_video(self) -> BinaryIO:
+        """An MP4, whose index may come last, must be whole first. Motion JPEG may never end."""
+        streams = not self._is_mp4 and self.picture_format in (None, "JPEG")
+        return self if streams else self.whole()  # type: ignore[return-value]
+
+    def whole(self) -> BinaryIO:
+        """In a file that can seek."""
         whole: Any = tempfile.TemporaryFile()
         shutil.copyfileobj(self, whole)
         whole.seek(0)

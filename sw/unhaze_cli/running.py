@@ -47,10 +47,8 @@ def attempt(job: Job, network: Any, arguments: argparse.Namespace, show: Callabl
 def _picture(job: Job, network: Any, arguments: argparse.Namespace) -> dict[str, Any]:
     source, destination = job.input.source, job.destination or Path(f"-{job.suffix}")
     if isinstance(source, Pipe):
-        with source.for_reading() as file:
-            picture = pictures.decode(
-                file if file.seekable() else io.BytesIO(file.read()), source.name, arguments.bits
-            )
+        with source.whole() as file:
+            picture = pictures.decode(file, source.name, arguments.bits)
     else:
         picture = pictures.read(source, arguments.bits)
     left_out: tuple[str, ...]
@@ -84,7 +82,7 @@ def _video(
 
     source = job.input.source
     return video.convert(
-        source.for_reading() if isinstance(source, Pipe) else source,
+        source.as_video() if isinstance(source, Pipe) else source,
         job.destination or sys.stdout.buffer,
         lambda frames: dehazer.stream(frames, arguments.strength),
         arguments.frames,

@@ -76,7 +76,8 @@ def from_image(image: Image.Image, white: int | None = None) -> Picture:
 
 def upper_bytes_are_shallow(image: Image.Image) -> bool:
     """Of 16-bit colour, Pillow keeps the upper byte, which leaves a sensor's 10 to 14 bits nearly black."""
-    return all(image.getchannel(band).getextrema()[1] < SHALLOW >> 8 for band in image.getbands()[:3])  # type: ignore[operator]
+    counts = np.reshape(image.histogram(), (-1, 256))[:3]
+    return not counts[:, SHALLOW >> 8 : 255].any()  # the last may be only a fill
 
 
 def _refuse_misread_tiff(image: Image.Image, tags: dict) -> None:

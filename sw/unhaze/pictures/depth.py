@@ -11,6 +11,7 @@ from ..errors import UnhazeError
 # A 16-bit picture with nothing this bright may as well be a sensor's 10 to 14 bits.
 SHALLOW = 1 << 14
 
+_FILL = 0xFFFF  # which marks dead pixels, or a map's empty parts, among data of any depth
 _FLOAT_MARGIN = 0.1  # resampling and sharpening overshoot 0..1 a little
 _STRIP_PIXELS = 1 << 18
 
@@ -44,11 +45,14 @@ def _checked_white(colours: np.ndarray, declared: int | None) -> int:
     low, high = colours.min(), colours.max()
     if np.isnan(high):
         raise UnhazeError("some of its samples are NaN; fill them in, or make them transparent")
+    is_16_bit = colours.dtype.kind == "u" and colours.dtype.itemsize == 2
+    if is_16_bit and high == _FILL:
+        high = _highest_but_the_fill(colours)
     if colours.dtype.kind == "f" and -_FLOAT_MARGIN <= low and high <= 1 + _FLOAT_MARGIN:
         return 1
     if declared and 0 <= low and high <= declared:
         return declared
-    if colours.dtype.kind != "u" or colours.dtype.itemsize != 2:
+    if not is_16_bit:
         raise UnknownScale(f"the scale of {colours.dtype} samples from {low} to {high} is unknown")
     if 0 < high < SHALLOW:
         raise UnknownScale(
@@ -56,6 +60,11 @@ def _checked_white(colours: np.ndarray, declared: int | None) -> int:
             "and no such depth is declared"
         )
     return 0xFFFF
+
+
+def _highest_but_the_fill(colours: np.ndarray) -> int:
+    """Adding one wraps the fill round to zero."""
+    return max(int((colours[rows] + np.uint16(1)).max()) for rows in strips(*colours.shape[:2])) - 1
 
 
 def _scaled(samples: np.ndarray, white: int) -> np.ndarray:

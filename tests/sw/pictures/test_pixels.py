@@ -93,6 +93,8 @@ TWINS = {
     "png 12 in 16": (png(14, 9, 2, shallow(RGB, 12), b"sBIT\x0c\x0c\x0c"), RGB, None),
     "png 12 in 16 grey": (png(14, 9, 0, shallow(GREY, 12), b"sBIT\x0c"), GREY_TWIN, None),
     "png 12 scaled up": (png(14, 9, 2, deep(RGB), b"sBIT\x0c\x0c\x0c"), RGB, None),
+    "png 16 black and white": (png(14, 9, 2, (RGB > 127) * 0xFFFF), (RGB > 127) * 255, None),
+    "png 16 white": (png(14, 9, 2, RGB * 0 + np.uint16(0xFFFF)), RGB * 0 + 255, None),
     "ppm 10": (b"P6 14 9 1023\n" + shallow(RGB, 10).astype(">u2").tobytes(), RGB, None),
     "pgm 16": (b"P5 14 9 65535\n" + deep(GREY).astype(">u2").tobytes(), GREY_TWIN, None),
     "tiff 16 rgb": (tiff(deep(RGB)), RGB, None),
@@ -263,7 +265,11 @@ def test_a_bad_file_is_named_with_the_cause(name, read, capfd):
     assert capfd.readouterr().err == ""
 
 
+FILLED = np.where(ALPHA[..., None] > 200, 0xFFFF, shallow(RGB, 12))  # as a map's empty parts, or dead pixels
+FILLED_TWIN = np.where(FILLED == 0xFFFF, 255, RGB)
 UNDECLARED = {
+    "tiff with a fill": (tiff(FILLED), FILLED_TWIN),
+    "png with a fill": (png(14, 9, 2, FILLED), FILLED_TWIN),
     "tiff": (tiff(shallow(RGB, 12)), RGB),
     "tiff with alpha": (tiff(np.dstack([shallow(RGB, 12), deep(ALPHA)])), RGBA),
     "png": (png(14, 9, 2, shallow(RGB, 12)), RGB),
@@ -278,7 +284,8 @@ def test_an_undeclared_depth_is_refused_until_it_is_given(name, read):
     with pytest.raises(UnhazeError, match=r"as 12-bit data would.*--bits"):
         read(data)
     np.testing.assert_array_equal(read(data, bits=12).to_array(), pixels)
-    np.testing.assert_array_equal(read(data, bits=16).rgb, pixels[..., :3] >> 4)
+    dark = np.where(FILLED == 0xFFFF, 255, RGB >> 4) if "fill" in name else pixels[..., :3] >> 4
+    np.testing.assert_array_equal(read(data, bits=16).rgb, dark)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import av
 import numpy as np
@@ -114,6 +115,17 @@ def test_a_video_goes_from_pipe_to_pipe(suffix, words, tmp_path):
     assert piped.returncode == 0 and piped.stderr.decode().startswith("-: 64×48, 30 frames")
     (result := tmp_path / "out").write_bytes(piped.stdout)
     assert len(list(video.frames(result))) == 30
+
+
+def test_motion_jpeg_that_never_ends_is_read_as_it_comes(tmp_path):
+    frames = make(tmp_path / "in.mjpeg", codec="mjpeg", draw=noise).read_bytes()
+    command = [*RUN, "-", "-o", tmp_path / "out.mkv", "--frames", "5"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as process:
+        with suppress(BrokenPipeError):
+            for _ in range(100):
+                process.stdin.write(frames)
+        assert process.wait(60) == 0
+    assert len(times(tmp_path / "out.mkv")) == 5
 
 
 def test_a_closed_terminal_keeps_a_live_recording(tmp_path):
