@@ -181,14 +181,17 @@ class BorderKernel(StripKernel):
         super().__init__(node, sizes, [(node.source, Window())])
         self.source = node.source
         self.rows, self.columns = (node.places(axis, sizes[node.source][axis]) for axis in (0, 1))
+        self.only_crops = max(node.before + node.after) <= 0
 
     def needs(self, start: int, stop: int) -> dict[Node, range]:
         """A reflection goes back to earlier rows, so those count as needed until it is made."""
-        return {self.source: range(min(self.rows[start:], default=0), self.rows[:stop].max() + 1)}
+        return {self.source: range(self.rows[start:].min(initial=self.rows[-1]), self.rows[:stop].max() + 1)}
 
     def compute(self, tensors: Tensors, start: int, stop: int) -> np.ndarray:
         rows = self.rows[start:stop]
         region = tensors[self.source].read(rows.min(), rows.max() + 1)
+        if self.only_crops:
+            return region[:, self.columns[0] : self.columns[-1] + 1]
         return region.take(rows - rows.min(), 0).take(self.columns, 1)
 
 
@@ -230,16 +233,27 @@ class LinearKernel(StripKernel):
 
     @cached_property
     def weights(self) -> list[np.ndarray]:
-        """Scaled, and laid out kernel rows × kernel columns × inputs × outputs."""
-        return [
-            np.ascontiguousarray(term.weight[self.order].transpose(2, 3, 1, 0) * self.scale, self.float)
-            for term in self.node.terms
-        ]
+        """Scaled, and laid out kernel rows × kernel columns × inputs × outputs.
+
+        A depthwise one has a row's pixels in place of its one input, so that NumPy loops over whole rows.
+        """
+        weights = []
+        for term in self.node.terms:
+            weight = term.weight[self.order].transpose(2, 3, 1, 0) * self.scale
+            pixels = term.window.output_size(self.sizes[term.source])[1] if term.depthwise else 1
+            weights.append(np.ascontiguousarray(weight, self.float).repeat(pixels, axis=2))
+        return weights
+
+    @cached_property
+    def row_of_biases(self) -> np.ndarray:
+        return np.tile(self.bias, (self.width // self.shuffle, 1))
 
     @cached_property
     def bands(self) -> dict[Term, list[tuple[slice, slice]]]:
         pairs = zip(self.node.terms, self.weights, strict=True)
-        return {term: _bands(weight.reshape(-1, weight.shape[3])) for term, weight in pairs}
+        return {
+            term: _bands(weight.reshape(-1, weight.shape[3])) for term, weight in pairs if not term.depthwise
+        }
 
     def convolve(self, term: Term, weight: np.ndarray, region: np.ndarray) -> np.ndarray:
         if not term.depthwise:
@@ -252,18 +266,14 @@ class LinearKernel(StripKernel):
             return products.reshape(*taps.shape[:2], -1)
         region = region[..., self.order] if self.shuffle > 1 else region
         taps = patches(region.astype(self.float, order="C"), term.window)
-        rows = np.repeat(weight, taps.shape[1], axis=2)  # so that NumPy loops over whole rows
-        total = taps[:, :, 0, 0] * rows[0, 0]
+        total = taps[:, :, 0, 0] * weight[0, 0]
         for row, column in list(np.ndindex(term.window.kernel))[1:]:
-            total += taps[:, :, row, column] * rows[row, column]
+            total += taps[:, :, row, column] * weight[row, column]
         return total
 
     def compute(self, tensors: Tensors, start: int, stop: int) -> np.ndarray:
         node = self.node
-        total = np.empty(
-            ((stop - start) // self.shuffle, self.width // self.shuffle, len(self.bias)), self.float
-        )
-        total[:] = np.tile(self.bias, (total.shape[1], 1))
+        total = self.row_of_biases[None].repeat((stop - start) // self.shuffle, axis=0)
         for term, weight in zip(node.terms, self.weights, strict=True):
             total += self.convolve(term, weight, self.padded(tensors, term.source, term.window, start, stop))
         if node.gate:

@@ -29,7 +29,9 @@ def supports(node: Linear, sizes: dict[Node, Size]) -> bool:
         banded = isinstance(term.source, Transpose)  # as in a resizing, whose zeros NumPy's kernel skips
         return narrow and not banded and sizes[term.source] != POINT
 
-    return not node.wide and all(map(eight_bits, node.terms)) and fits_float32(node)
+    # A picture's three channels leave its vectors nearly empty, unless each is a long dot product.
+    thin = len(node.bias) <= 3 and all(term.depthwise or term.weight[0].size <= 9 for term in node.terms)
+    return not (node.wide or thin) and all(map(eight_bits, node.terms)) and fits_float32(node)
 
 
 @dataclass
