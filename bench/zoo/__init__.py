@@ -11,11 +11,26 @@ import onnx
 import torch
 from torch import nn
 
-from .classifiers import CBAM, MobileNetV2, ResNet18
+from .classifiers import CBAM, VGG16, GoogLeNet, MobileNetV1, MobileNetV2, ResNet18, ResNet50, SqueezeNet
 from .dense import TinyYOLOv3, UNet
 from .restorers import ESPCN, FSRCNN, AODNet, DnCNN
 
-__all__ = ["CBAM", "ESPCN", "FSRCNN", "AODNet", "DnCNN", "MobileNetV2", "ResNet18", "TinyYOLOv3", "UNet"]
+__all__ = [
+    "CBAM",
+    "ESPCN",
+    "FSRCNN",
+    "VGG16",
+    "AODNet",
+    "DnCNN",
+    "GoogLeNet",
+    "MobileNetV1",
+    "MobileNetV2",
+    "ResNet18",
+    "ResNet50",
+    "SqueezeNet",
+    "TinyYOLOv3",
+    "UNet",
+]
 
 
 def livened(network: nn.Module, pictures: np.ndarray) -> nn.Module:

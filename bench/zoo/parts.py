@@ -12,3 +12,7 @@ def normalised_conv(
 ) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     return [convolution, nn.BatchNorm2d(outputs)]
+
+
+def rectified_conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> list[nn.Module]:
+    return [*normalised_conv(inputs, outputs, kernel, stride), nn.ReLU()]
