@@ -282,3 +282,41 @@ class OutsizedGraph(RandomGraph):
         return self.linear(
             [self.term(source, source.channels if depthwise else self.channels(), window, depthwise)]
         )
+
+
+class ClassifierGraph(RandomGraph):
+    """Half of its layers are a classifier's: many channels on a small map, strides, 1×1 layers and means."""
+
+    def kinds(self, derived: bool) -> list[Callable[[Node], Node]]:
+        return super().kinds(derived) + [self.pointwise, self.padded, self.strided, self.fine_mean] * 3
+
+    def pointwise(self, source: Node) -> Node:
+        sources = dict.fromkeys((source, self.same_size(source)))
+        channels = self.pick(19, 36, 50, 64)
+        return self.linear([self.term(each, channels, Window()) for each in sources])
+
+    def padded(self, source: Node) -> Node:
+        window = Window((3, 3), before=(1, 1), after=(1, 1))
+        return self.linear([self.term(source, self.pick(18, 36, 40), window)])
+
+    def strided(self, source: Node) -> Node:
+        if source.channels < 9:
+            source = self.pointwise(source)
+        kernel, dilation = (
+            (self.pick(1, 3, 3, 4), self.pick(1, 3, 3, 2)),
+            (self.pick(1, 1, 2), self.pick(1, 1, 3)),
+        )
+        window = Window(kernel, (self.pick(1, 2, 2, 3), self.pick(2, 2, 2, 3)), dilation)
+        rows, columns = window.span(0) - 1, window.span(1) - 1
+        before = rows // 2, self.pick(0, columns // 2, columns // 2)
+        window = replace(
+            window, before=before, after=(rows - before[0], columns - before[1] + self.pick(0, 0, 2))
+        )
+        sources, channels = dict.fromkeys((source, self.same_size(source))), self.pick(36, 72)
+        return self.linear([self.term(each, channels, window) for each in sources])
+
+    def fine_mean(self, source: Node) -> Node:
+        """With four more bits, as `quantise` takes it."""
+        source = self.narrow(source)
+        mean = self.add(Mean(**source.like("", low=-4096, high=4095), shift=-4))
+        return self.linear([self.term(each, source.channels, Window()) for each in (source, mean)])

@@ -1,8 +1,10 @@
 """From an integer graph to a program for the core.
 
-lowering (with passes, blocks) -> planner (with fusion, tiling, scratchpad, costs) -> schedule -> assembler
+preparing -> lowering (with passes, blocks) -> planner (with fusion, tiling, scratchpad, costs)
+-> schedule (with walks) -> assembler
 """
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,6 +31,18 @@ def _within_limits(frame: Size) -> Iterator[None]:
         raise UnhazeError(f"{problem}: {error}") from error
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A large network has millions of steps, all in use, which the collector would go through many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compile_graph(graph: Graph, frame: Size, target: Target) -> Program:
     """`frame` is the height and width after padding."""
     return compile_executable(partition(graph), frame, target)
@@ -41,7 +55,7 @@ def compile_executable(executable: Executable, frame: Size, target: Target) -> P
 def schedule(executable: Executable, frame: Size, target: Target, keep: bool = False) -> Schedule:
     """The core's stage. `keep` is as in `Schedule`."""
     check_size(frame, MAX_SIDE, whose="the hardware's")
-    with _within_limits(frame):
+    with _within_limits(frame), _without_collecting():
         return Schedule(executable.core, executable.core_size(frame), target, keep)
 
 

@@ -79,8 +79,9 @@ def grouped(values: np.ndarray, axis: int = 0, size: int = LANES) -> np.ndarray:
 def _cut(term: Term, phase: Phase, wrapping_gain: float = 1) -> Iterator[Blocks]:
     """Takes three neighbouring pixels in a step wherever that is faster than one."""
     window, channels, weight = term.window, term.source.channels, term.weight[phase]
-    # Half the bytes compile in half the time. A wide source's weights are yet to be multiplied by 256.
-    weight = weight.astype(np.int32 if abs(weight).max() < 1 << 22 else np.int64)
+    # Fewer bytes compile in less time. A wide source's weights are yet to be multiplied by 256.
+    peak = max(-int(weight.min()), int(weight.max())) << 8 * term.source.wide
+    weight = weight.astype(np.int16 if peak < 1 << 14 else np.int64, copy=False)
     strides = ceil_div(window.span(1), NEIGHBOURS) if window.stride[1] == 1 else window.kernel[1]
     if term.depthwise and len(weight) == channels and strides < window.kernel[1]:
         yield _depthwise(weight, window)
@@ -140,7 +141,8 @@ def _digits(blocks: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
         if not left.all():
             indices, blocks = indices[left], blocks[left]
         size = np.abs(blocks)
-        safe = (size.max(axis=(1, 2)) <= 127) & (size.sum(axis=1).max(axis=1) <= LANE_LIMIT)
+        # A sum can wrap only where a weight is too large anyway.
+        safe = (size.max(axis=(1, 2)) <= 127) & (np.einsum("bio->bo", size).max(axis=1) <= LANE_LIMIT)
         digits, rest = blocks.astype(np.int8), blocks[~safe]
         digits[~safe] = (rest + half) % (2 * half) - half
         used = digits.any(axis=(1, 2))

@@ -1,5 +1,6 @@
 """Instructions for the compute and weight engines."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from .passes import Next, Pass
 from .scratchpad import GRAIN
 from .tile import Box, Tile, ring_mask
 from .transfers import Transfers
+from .walks import Stroke, Walk
 from .weight_rows import Encoder
 
 
@@ -23,7 +25,7 @@ class Prepared(NamedTuple):
 
     address: int  # of its weights, in the program
     fixed: int  # fields, packed
-    wraps: bool
+    strokes: Callable[[int, int], list[Stroke]]  # for so many rows and columns
 
 
 class Convolves:
@@ -61,18 +63,19 @@ class Convolves:
 
         encoder, self._group_rows = Encoder(one, source, target), 0
         for batch in one.batches:
-            wraps = bool(placement.scratchpad.wraps(one, batch))
-            fields = _block_fields(tile, one, batch, wraps)
+            strokes = cache(Walk(placement, one, batch).strokes)
+            fields = {"passes": len(batch.passes)}
             fields |= _carry_fields(tile, one) if batch.carries else _epilogue_fields(tile, one, batch)
             try:
                 rows, fixed = encoder.rows(batch.passes), isa.CONVOLVE.pack(**fields)
+                strokes(1, 1)  # packs the rest, to see that they fit
             except OverflowError as error:  # none of these fields grows with the frame
                 problem = f"the core's instructions cannot describe it, since {error}"
                 raise UnsupportedError(
                     output.name, problem, "use a smaller stride, shuffle or range"
                 ) from error
             fixed |= isa.CONVOLVE.pack(width=one.anchor.layout.width, height=one.anchor.layout.height)
-            self._prepared[batch] = Prepared(self.assembler.data(rows), fixed, wraps)
+            self._prepared[batch] = Prepared(self.assembler.data(rows), fixed, strokes)
 
     def convolve(self, tile: Tile, one: Convolution, box: Box, resident: bool, two_ports: bool) -> None:
         """Weights that are `resident` are loaded for the first tile alone."""
@@ -82,11 +85,6 @@ class Convolves:
         if one.table is not None:
             reads |= 1 << self._table_bit
         (top, bottom), (left, right) = box
-        y, x = top * one.stride[0], left * one.stride[1]
-        place = isa.CONVOLVE.pack(
-            source=tile.address(one.anchor, y, x), origin=tile.base % tile.placement.capacity, x=x, y=y
-        )
-        results = tile.address(one.output, top * one.shuffle[0], left * one.shuffle[1])
         for batch in one.batches:
             if (
                 one.table is not None
@@ -94,26 +92,18 @@ class Convolves:
             ):
                 self.transfers.table(*table, 1 << self._table_bit, layer)
                 self._table = table
-            _, fixed, wraps = self._prepared[batch]
-            rows, columns, odd = bottom - top, right - left, 0
-            if wraps and one.takes_two_rows:
-                rows, columns = isa.ceil_div(rows, 2), 2 * columns
-            elif batch.rows_together == 2:
-                rows, odd = isa.ceil_div(rows, 2), rows % 2
-            blocks = (
-                isa.ceil_div(rows * columns, one.block) if wraps else rows * isa.ceil_div(columns, one.block)
-            )
-            cost = self._cost(batch, blocks)
             if not resident or batch not in self._loaded:
                 self._load_weights(batch, layer, two_ports)
             first_row, weights = self._loaded[batch]
-            target, access = results, Access(reads | weights, writes)
+            access = Access(reads | weights, writes)
             if one.carry:
                 carry = tile.mask(one.carry)
                 access = Access(access.reads | carry, carry if batch.carries else writes)
-                target = tile.address(one.carry, y, x) if batch.carries else results
-            word = isa.CONVOLVE.pack(weight_row=first_row, rows=rows, columns=columns, odd=odd, target=target)
-            self.assembler.add(Opcode.CONVOLVE, fixed | place | word, access, layer, cost)
+            _, fixed, strokes = self._prepared[batch]
+            for fields, blocks, down, across in strokes(bottom - top, right - left):
+                place = _place(tile, one, batch, top + down, left + across, first_row)
+                cost = self._cost(batch, blocks)
+                self.assembler.add(Opcode.CONVOLVE, fixed | fields | place, access, layer, cost)
 
     def _load_weights(self, batch: Batch, layer: str, two_ports: bool) -> None:
         """Rows that the batch before is still using come last, so that the others need not wait for it."""
@@ -145,23 +135,15 @@ class Convolves:
         return ring_mask(first_row, rows, self.core.weight_rows) << self._table_bit + 1
 
 
-def _block_fields(tile: Tile, one: Convolution, batch: Batch, wraps: bool) -> dict[str, int]:
-    """How blocks move over the sources, and over what the batch writes."""
-    pitch, rows = tile.placement.pitch, 2 if wraps and one.takes_two_rows else batch.rows_together
-    target, spacing = (one.carry, one.stride) if batch.carries and one.carry else (one.output, one.shuffle)
-    return {
-        "passes": len(batch.passes),
-        "block": one.block,
-        "chunks": one.chunks(one.block),
-        "source_row": rows * one.stride[0] * pitch[one.anchor] % tile.placement.capacity,
-        "x_step": one.block * one.stride[1],
-        "y_step": rows * one.stride[0],
-        "gather": one.stride[1] == 2,
-        "wrap": wraps,
-        "target_step": one.block * spacing[1],
-        "target_row": rows * spacing[0] * pitch[target] % tile.placement.capacity,
-        "scatter": spacing[1] == 2,
-    }
+def _place(tile: Tile, one: Convolution, batch: Batch, row: int, column: int, weight_row: int) -> int:
+    """The fields that say where the first block reads and writes, packed."""
+    y, x = row * one.stride[0], column * one.stride[1]
+    if batch.carries and one.carry:
+        target = tile.address(one.carry, y, x)
+    else:
+        target = tile.address(one.output, row * one.shuffle[0], column * one.shuffle[1])
+    source, origin = tile.address(one.anchor, y, x), tile.base % tile.placement.capacity
+    return isa.CONVOLVE.pack(source=source, origin=origin, x=x, y=y, target=target, weight_row=weight_row)
 
 
 def _carry_fields(tile: Tile, one: Convolution) -> dict[str, int]:

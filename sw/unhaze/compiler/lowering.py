@@ -34,15 +34,15 @@ from .blocks import grouped
 from .carrying import in_parts
 from .operations import Convolution, Operation, Reduction, Tensor
 from .passes import Style, linear_passes, max_pool_passes
+from .preparing import prepared
 from .repacking import (
     Repacked,
     is_per_pixel,
     on_repacked_source,
     per_word,
     pixels_in_a_word,
-    with_smaller_shuffles,
 )
-from .rewrites import without_left_shifts, without_operand
+from .rewrites import treats_channels_alike, with_compact_weights, without_left_shifts, without_operand
 
 MAX_REACH = 63  # half of what a step can say, which leaves room for a second row
 MAX_SHIFT = 31
@@ -53,9 +53,7 @@ class Lowering:
 
     def __init__(self, graph: Graph, frame: Size, core: CoreConfig) -> None:
         self.core = core
-        self.graph = graph = graph.expanded(frame).rewritten(
-            lambda _, node: with_smaller_shuffles(node, core)
-        )
+        self.graph = graph = prepared(graph, frame, core)
         self.sizes = graph.sizes(frame)
         self.operations: list[Operation] = []
         self.tensors: dict[Node, Tensor] = {}
@@ -164,7 +162,9 @@ class Lowering:
         operation = self._convolution(node, output, reads, shuffle)
         style = Style(broadcast, operation.stride[0], shuffle, groups, operation.wrapping_gain)
         self._choose_passes(operation, node, style)
-        operation.passes = in_parts(operation.passes, self.core.weight_rows)
+        operation.passes = passes = in_parts(operation.passes, self.core.weight_rows)
+        if groups == 2 and operation.size[0] == 1 and not passes[0].carries and treats_channels_alike(node):
+            operation.passes, operation.repeats = passes[:1], len(passes)
         operation.macs = node.macs * math.prod(operation.size)
         return operation
 
@@ -260,7 +260,7 @@ def _repacked(layout: TensorLayout, pixels: int) -> TensorLayout:
 
 
 def _checked(node: Linear) -> Linear:
-    node = without_left_shifts(node)
+    node = with_compact_weights(without_left_shifts(node))
     node.check()
     if node.shift.max() + node.leak > MAX_SHIFT:
         raise UnsupportedError(

@@ -16,6 +16,8 @@ from .passes import Pass
 
 Reach = tuple[Size, Size]  # for each axis, the offsets of the first tap and the last
 NOTABLE_GAIN = 1.08  # on the whole map. A smaller one might not survive tiling.
+LONGEST_JUMP = isa.CONVOLVE.largest("x_step")
+MOST_STAGGERED_ROWS = 6  # more would gain too little for their instructions
 
 
 @dataclass(eq=False)
@@ -39,12 +41,13 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The passes of one CONVOLVE. If it `can_wrap`, its blocks may run on from one row into the next."""
+    """Passes that share their CONVOLVEs. `walks` has what it means that they `can_wrap` or `can_run`."""
 
     passes: list[Pass]
     block_cycles: int
     block_words: int  # that a block writes
     can_wrap: bool
+    can_run: bool
 
     @cached_property
     def weight_rows(self) -> int:
@@ -76,6 +79,7 @@ class Convolution:
     side: bool = False  # the epilogue reads the operand itself
     table: Tensor | None = None  # of one plane, or of one for each group of outputs
     macs: int = 0
+    repeats: int = 1  # of its one pass, each on the next two groups of channels
 
     @cached_property
     def size(self) -> Size:
@@ -99,10 +103,7 @@ class Convolution:
 
     @cached_property
     def widest_block(self) -> int:
-        """The scratchpad reads and writes every word, or every second."""
-        if self.stride[1] > 2 or self.shuffle[1] > 2:
-            return 1
-        return min(self.core.pixels, self.core.banks // self.stride[1])
+        return 1 if self.shuffle[1] > 2 else strided_block(self.core, self.stride[1])
 
     @cached_property
     def flat(self) -> bool:
@@ -110,10 +111,16 @@ class Convolution:
         return self.stride == self.shuffle == (1, 1) and self.anchor.layout.width == self.size[1]
 
     @cached_property
+    def pointwise(self) -> bool:
+        """Whether each pixel reads just that pixel of its sources, and so no padding."""
+        in_place = all(reach == ((0, 0), (0, 0)) for reach in self.reads.values())
+        return in_place and self.flat and self.anchor.layout.size == self.size
+
+    @cached_property
     def wrapping_block(self) -> int:
-        """The widest that can run on into the next row: no wider than a row, or just two rows."""
-        width = self.size[1]
-        return 2 * width if self.flat and 2 * width <= self.widest_block else min(width, self.widest_block)
+        """The widest that lies in two rows, wherever it starts."""
+        width, widest = self.size[1], self.widest_block
+        return wrapping_block(width, widest) if self.flat and not self.pointwise else widest
 
     @cached_property
     def wrapping_gain(self) -> float:
@@ -131,12 +138,14 @@ class Convolution:
             block: self.cycles(self.passes, self.side, block) for block in sorted(options, reverse=True)
         }
         best = min(cycles, key=cycles.__getitem__)
-        return best if cycles[best] * NOTABLE_GAIN < cycles[widest] else widest
+        return best if self.pointwise or cycles[best] * NOTABLE_GAIN < cycles[widest] else widest
 
-    @property
-    def takes_two_rows(self) -> bool:
-        """In a block, if it wraps. With an odd number of rows, it then writes one too many."""
-        return self.flat and self.block == 2 * self.size[1]
+    @cached_property
+    def staggered_rows(self) -> int:
+        """That one block fewer covers, if it wraps and its blocks are longer than a row. Otherwise 1."""
+        width, block = self.size[1], self.block
+        staggers = self.flat and not self.pointwise and width < block == self.wrapping_block
+        return isa.ceil_div(block, block - width) if staggers else 1
 
     def chunks(self, block: int) -> int:
         return isa.ceil_div(block, self.core.epilogue_pixels)
@@ -150,8 +159,11 @@ class Convolution:
         """The array's, if the whole map were one tile: for choosing between ways to compute it."""
         (height, width), total = self.size, 0.0
         for one in passes:
-            wraps = self.wrapping_gain > 1 and self._can_wrap(one, block)
-            blocks = height / one.rows * (width / block if wraps else isa.ceil_div(width, block))
+            blocks: float = isa.ceil_div(height, one.rows) * isa.ceil_div(width, block)
+            if self._can_run(one):
+                blocks = isa.ceil_div(height * width, block)
+            elif self.wrapping_gain > 1 and self._can_wrap(one, block):
+                blocks = max(height * width / block, 1)
             total += blocks * max(len(one.steps), self.period(one, side, block))
         return total
 
@@ -173,11 +185,13 @@ class Convolution:
 
     def _batch(self, passes: list[Pass]) -> Batch:
         planes = isa.SUM_PLANES if passes[0].carries else self.output.layout.halves
+        cycles = sum(max(len(one.steps), self.period(one, self.side, self.block)) for one in passes)
         return Batch(
             passes,
-            sum(max(len(one.steps), self.period(one, self.side, self.block)) for one in passes),
-            sum(1 + one.both for one in passes) * self.block * planes,
+            self.repeats * cycles,
+            self.repeats * sum(1 + one.both for one in passes) * self.block * planes,
             all(self._can_wrap(one, self.block) for one in passes),
+            all(map(self._can_run, passes)),
         )
 
     def _follows(self, before: Pass, one: Pass) -> bool:
@@ -187,8 +201,25 @@ class Convolution:
         return one.next == before.next and (not self.side or one.group == before.group + before.groups)
 
     def _can_wrap(self, one: Pass, block: int) -> bool:
-        fits = block <= self.size[1] or block == 2 * self.size[1]
+        fits = block <= self.size[1] or (block == self.wrapping_block and not self.pointwise)
         return self.flat and fits and one.rows == 1 and not one.reads_neighbours
+
+    def _can_run(self, one: Pass) -> bool:
+        return self.pointwise and one.rows == 1
+
+
+def strided_block(core: CoreConfig, stride: int) -> int:
+    """The widest. The scratchpad reads and writes every word, or every second."""
+    return 1 if stride > 2 else min(core.pixels, core.banks // stride)
+
+
+def wrapping_block(width: int, widest: int) -> int:
+    """The widest block that can wrap on rows of `width`: no longer than one, or else staggered."""
+    if width >= widest:
+        return widest
+    periods = range(2, min(MOST_STAGGERED_ROWS, LONGEST_JUMP // width) + 1)
+    staggered = (isa.ceil_div(rows * width, rows - 1) for rows in periods)
+    return next((block for block in staggered if block <= widest), width)
 
 
 @dataclass(eq=False)

@@ -149,7 +149,7 @@ def _halves(node: Linear, outputs: np.ndarray, style: Style, factors: np.ndarray
         ):
             blocks[group][level, number, read] = block
         if term.source.low >= 0 or term.source.wide:  # the array reads unsigned bytes less 128
-            bias += 128 * term.weight[outputs].sum(axis=(1, 2, 3), dtype=np.int64)
+            bias += 128 * term.weight.sum(axis=(1, 2, 3), dtype=np.int64)[outputs]
     scaling = grouped(np.stack([bias, shift, shift + node.leak, factors[outputs]]), 1)
 
     def gate(group: int) -> Read | None:

@@ -1,5 +1,6 @@
 """Chooses which operations to fuse into groups, for the fewest cycles."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..errors import UnsupportedError
@@ -27,13 +28,16 @@ def plan(lowered: Lowering, target: Target, fused: bool) -> list[Tiling]:
     operations, longest = lowered.operations, LONGEST_GROUP if fused else 1
     last_need = {tensor: time for time, operation in enumerate(operations) for tensor in needs(operation)}
     last_need |= dict.fromkeys(lowered.outputs, len(operations))
+
+    def tiled(start: int, end: int) -> Tiling | None:
+        group = fuse(operations[start:end], {tensor for tensor, time in last_need.items() if time >= end})
+        return group and best_tiling(group, target)
+
     best = [_Plan(0.0, [])]  # by the number of operations covered
     for end in range(1, len(operations) + 1):
-        needed_later = {tensor for tensor, time in last_need.items() if time >= end}
         options = []
         for start in reversed(range(max(end - longest, 0), end)):
-            group = fuse(operations[start:end], needed_later)
-            if group is None or (tiling := best_tiling(group, target)) is None:
+            if (tiling := tiled(start, end)) is None:
                 break  # a longer group would fail too
             options.append(_Plan(best[start].cycles + tiling.cycles, [*best[start].tilings, tiling]))
         if not options:
@@ -42,4 +46,18 @@ def plan(lowered: Lowering, target: Target, fused: bool) -> list[Tiling]:
                 name, "even one pixel of it overfills the scratchpad", "use fewer channels"
             )
         best.append(min(options, key=lambda option: option.cycles))
-    return best[-1].tilings
+    return _joined(best[-1].tilings, tiled) if fused else best[-1].tilings
+
+
+def _joined(tilings: list[Tiling], tiled: Callable[[int, int], Tiling | None]) -> list[Tiling]:
+    """Joins neighbours that only `LONGEST_GROUP` kept apart. Maps that fit the scratchpad then stay there."""
+    joined, start, end = tilings[:1], 0, len(tilings[0].group.operations)
+    for tiling in tilings[1:]:
+        length = len(tiling.group.operations)
+        both = tiled(start, end + length) if end + length - start > LONGEST_GROUP else None
+        if both and both.cycles < joined[-1].cycles + tiling.cycles:
+            joined[-1] = both
+        else:
+            joined, start = [*joined, tiling], end
+        end += length
+    return joined

@@ -42,7 +42,7 @@ class Scratchpad:
                 self.plane[tensor] = self.plane[tensor] + isa.LANES - 1
         for one in group.work:
             for written in (one.output, one.carry):
-                if written and one.takes_two_rows:
+                if written and one.staggered_rows > 1:
                     self.plane[written] = self.plane[written] + self.pitch[written]
         self.words = {t: isa.round_up(plane * t.layout.planes, GRAIN) for t, plane in self.plane.items()}
 

@@ -14,6 +14,7 @@ of its loads and stores, yet can be the best where weights are many, since each 
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -113,12 +114,15 @@ class _Candidates:
     def _work_cycles(self, convolution: Convolution) -> np.ndarray:
         extents, tiles, block = self.group.work[convolution], self.tiles, convolution.block
         cycles = tiles * float(sum(costs.convolve(batch, blocks=0).cycles for batch in convolution.batches))
-        for _, alike in groupby(convolution.batches, lambda batch: (batch.rows_together, batch.can_wrap)):
+        for _, alike in groupby(convolution.batches, attrgetter("rows_together", "can_wrap", "can_run")):
             batch, *others = alike
             down, across = self._blocks(extents, batch.rows_together, block)
             # Blocks that run on into the next row waste only half a block a tile, on average.
             wrapped = down * extents[1].size / block + tiles / 2
             blocks = np.where(self.scratchpad.wraps(convolution, batch), wrapped, down * across)
+            if batch.can_run:
+                pitch = self.scratchpad.pitch[convolution.output]
+                blocks = np.minimum(blocks, down * self.tiles_across * pitch / block + tiles / 2)
             cycles = cycles + blocks * sum(each.block_cycles for each in (batch, *others))
         return cycles
 

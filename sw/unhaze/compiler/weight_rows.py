@@ -50,7 +50,7 @@ class Encoder:
             is_unsigned=read.is_unsigned,
             inputs=read.inputs,
             broadcast=read.broadcast,
-            unpadded=read.carried,
+            unpadded=read.carried or self.operation.pointwise,
         )
 
 

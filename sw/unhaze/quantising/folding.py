@@ -6,7 +6,7 @@ A node that another reads as its source is stored and rounded. So this is what p
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -106,11 +106,12 @@ class Folding:
         return replace(layer, floor=floor, ceiling=ceiling)
 
     def added(self, first: Node, second: Node) -> Node:
-        """If their sources differ in size or stride, the smaller sum is stored first, and then the larger."""
+        """If their sources differ in size or stride, one is stored first: the smaller, if that will do."""
         larger, smaller = sorted(self._broadcast(first, second), key=lambda node: -self._open(node).macs)
         for ours, theirs in (
             (self._open(larger), self._open(smaller)),
             (self._open(larger), _unpadded(smaller)),
+            (self._open(smaller), _unpadded(larger)),
         ):
             try:
                 total = _sum_of(ours, theirs)
@@ -168,6 +169,16 @@ class Folding:
             terms += [placed(term, stop - layer.channels, channels) for term in layer.terms]
         bias = np.concatenate([layer.bias for layer in layers])
         return Layer(name=name, channels=channels, terms=tuple(terms), bias=bias)
+
+    def part_by_part(self, node: Node, pool: Callable[[Node], Node]) -> Node:
+        """`pool` of the node. A concatenation's parts are pooled one by one, so it need not be stored."""
+        layer = _unpadded(node)
+        parts = layer.sources
+        keeps_order = all(term.weight.min() >= 0 for term in layer.terms) and not layer.bias.any()
+        whole_maps = all(self.size(part) == self.size(node) for part in parts)
+        if len(parts) > 1 and keeps_order and whole_maps and sum(p.channels for p in parts) <= node.channels:
+            return layer.with_sources({part: pool(part) for part in parts}.__getitem__)
+        return pool(node)
 
     def convolved(self, name: str, term: Term, macs: int = 0) -> Layer:
         """It reads through a concatenation, a scaling or a border of zeros, where that is the same."""

@@ -81,7 +81,7 @@ def max_pool(folding: Folding, call: Call, name: str) -> Value:
     node, window = call.inputs[0].node, windows.pool_window(call)
     if windows.covers(window, folding.size(node)):
         return folding.value(GlobalPool(**node.like(name), kind="max"))
-    return folding.value(MaxPool(**node.like(name), window=window))
+    return folding.value(folding.part_by_part(node, lambda part: MaxPool(**part.like(name), window=window)))
 
 
 def average_pool(folding: Folding, call: Call, name: str) -> Value:
@@ -93,10 +93,12 @@ def average_pool(folding: Folding, call: Call, name: str) -> Value:
 
 def _filtered(folding: Folding, name: str, node: Node, window: Window) -> Value:
     """The mean under a window. One of a single pixel just adds its padding."""
-    weight = np.full((node.channels, 1, *window.kernel), 1 / math.prod(window.kernel))
-    return folding.value(
-        node if window == Window() else folding.convolved(name, Term(node, weight, window, True))
-    )
+
+    def filtered(part: Node) -> Node:
+        weight = np.full((part.channels, 1, *window.kernel), 1 / math.prod(window.kernel))
+        return folding.convolved(name, Term(part, weight, window, True))
+
+    return folding.value(node if window == Window() else folding.part_by_part(node, filtered))
 
 
 def pad(folding: Folding, call: Call, name: str) -> Value:

@@ -1,3 +1,6 @@
+import inspect
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -42,6 +45,20 @@ def open_driver():
     yield opened
     for driver in drivers:
         driver.close()
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Plants a fault: in the function that `owner` has by this `name`, a `right` piece becomes `wrong`."""
+
+    def planted(owner, name, right, wrong):
+        function = getattr(owner, name)
+        source, scope = textwrap.dedent(inspect.getsource(function)), dict(function.__globals__)
+        assert right in source
+        exec(source.replace(right, wrong), scope)
+        monkeypatch.setattr(owner, name, scope[name])
+
+    return planted
 
 
 @pytest.fixture

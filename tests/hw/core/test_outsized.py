@@ -1,13 +1,12 @@
 """The compiler's ways with long sums, many weights, narrow maps, and large strides and shuffles."""
 
 import inspect
-import textwrap
 from dataclasses import replace
 from functools import cache
 
 import pytest
 
-from unhaze.compiler import carrying, convolves, lowering, scratchpad, weight_rows
+from unhaze.compiler import carrying, convolves, lowering, preparing, scratchpad, weight_rows
 from unhaze.compiler.planner import plan
 from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Constant, Graph, Window
@@ -43,7 +42,7 @@ def paths(case, target):
         "carried sums": any(one.carry for one in layers),
         "strided carried sums": any(one.carry and one.stride[1] > 1 for one in layers),
         "two ports": Opcode.LOAD_WEIGHTS in loads,
-        "two rows in a block": any(one.takes_two_rows for one in layers),
+        "two rows in a block": any(one.staggered_rows == 2 for one in layers),
         "repacked source": any(one.anchor.repacked and one.anchor not in known for one in layers),
         "repacked normalisation": any(one.anchor not in known and not one.anchor.home for one in layers),
         "repacked result": any(tensor.repacked for tensor in known),
@@ -100,7 +99,7 @@ FAULTS = {
     "no room for an odd row's twin": (
         scratchpad.Scratchpad,
         "__init__",
-        "and one.takes_two_rows",
+        "and one.staggered_rows > 1",
         "and False",
     ),
     "a repacked source's pixels": (lowering, "on_repacked_source", "[:, places,", "[:, pixels - 1 - places,"),
@@ -111,17 +110,12 @@ FAULTS = {
         "transpose(1, 2, 3, 0)",
         "transpose(1, 2, 0, 3)",
     ),
-    "the phases of a copy": (lowering, "with_smaller_shuffles", "(2, 4, 0, 1, 3)", "(4, 2, 0, 1, 3)"),
+    "the phases of a copy": (preparing, "with_smaller_shuffles", "(2, 4, 0, 1, 3)", "(4, 2, 0, 1, 3)"),
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_planted_fault_is_caught(fault, z2, open_driver, mismatches, monkeypatch):
-    owner, name, right, wrong = FAULTS[fault]
-    function = getattr(owner, name)
-    source, scope = textwrap.dedent(inspect.getsource(function)), dict(function.__globals__)
-    assert right in source
-    exec(source.replace(right, wrong), scope)
-    monkeypatch.setattr(owner, name, scope[name])
+def test_a_planted_fault_is_caught(fault, z2, open_driver, mismatches, plant):
+    plant(*FAULTS[fault])
     driver = open_driver(z2)
     assert any(mismatches(driver, outsized(seed)) for seed in range(25))

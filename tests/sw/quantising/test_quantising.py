@@ -119,6 +119,13 @@ def dense_block(n, x):
     return F.avg_pool2d(n.conv(x, kernel=1), 2)
 
 
+def inception(n, x):
+    x = torch.cat([n.features(x, 5).relu(), n.features(x, 7, kernel=1).relu()], 1)
+    x = torch.cat([n.conv(F.avg_pool2d(x, 3, 1, 1), 4, 1), n.conv(F.max_pool2d(x, 3, 1, 1), 4, 1)], 1)
+    x = F.max_pool2d(x, 3, 2, 1)
+    return n.conv((n.conv(x, stride=2) + n.conv(n.conv(x, 3, stride=2).relu(), kernel=1)).relu())
+
+
 def shuffle_unit(n, x):
     kept, changed = n.features(x).relu().chunk(2, 1)
     x = torch.cat([kept, n.conv(n.conv(changed, 6, groups=6), 6, 1, groups=2).relu()], 1)
@@ -193,6 +200,11 @@ IDIOMS = {
 @pytest.mark.parametrize("name", IDIOMS)
 def test_idiom(name):
     check(Sketch(IDIOMS[name]))
+
+
+def test_pooled_concatenations_and_strided_shortcuts_need_no_copies():
+    layers = [node for node in check(Sketch(inception)).nodes if isinstance(node, Linear)]
+    assert sum(not node.macs for node in layers) == 2  # the average of each part
 
 
 def test_idioms_through_dynamo():
