@@ -11,7 +11,6 @@ from numpy.random import Generator
 from torch import Tensor
 
 from .. import pixels
-from ..errors import UnhazeError
 from . import dark_channel
 from .recipe import Stage
 from .scenes import Scene, camera
@@ -73,8 +72,9 @@ def _cropped(scene: Scene, random: Generator, stage: Stage, equalise: bool) -> d
     size = scene.hazy.shape[:2]
     window: Any = np.s_[:]
     if stage.crop is not None:
-        if min(size) < stage.crop:
-            raise UnhazeError(f"a scene of {size[1]}×{size[0]} is too small for crops of {stage.crop} pixels")
+        if min(size) < stage.crop:  # one small picture in a data set must not end a run
+            size = tuple(-(-side * stage.crop // min(size)) for side in size)
+            scene = Scene(resized(scene.hazy, size), resized(scene.clear, size))
         top, left = random.integers(np.array(size) - stage.crop + 1)
         window = np.s_[top : top + stage.crop, left : left + stage.crop]
     sample = {"hazy": scene.hazy[window], "clear": scene.clear[window]}

@@ -41,13 +41,20 @@ class Source(ABC):
 
     def __init__(self, name: str, items: Sequence[Sequence[Path]], data: Data) -> None:
         self.name, self.items, self.data = name, items, data
-        held_out = min(len(items) // 8, 16) if data.hold_out is None else data.hold_out
-        if held_out >= len(items):
-            raise UnhazeError(f"{name} has {len(items)} scenes, too few to hold out {held_out}")
-        self.training = range(len(items) - held_out)
+        # RESIDE has many hazes of each clear picture, and they are held out together.
+        starts = [i for i, files in enumerate(items) if i == 0 or files[-1] != items[i - 1][-1]]
+        self.scenes = len(starts)
+        held_out = min(self.scenes // 8, 16) if data.hold_out is None else data.hold_out
+        if held_out >= self.scenes:
+            raise UnhazeError(f"{name} has {self.scenes} scenes, too few to hold out {held_out}")
+        self.training = range(starts[-held_out] if held_out else len(items))
         self.validation = range(len(self.training), len(items))
-        scene_bytes = sum(layer.nbytes for layer in self._read(items[0]))
-        self._layers = lru_cache(max(1, CACHE_BYTES // scene_bytes))(lambda index: self._read(items[index]))
+        self._scene_bytes = sum(layer.nbytes for layer in self._read(items[0]))
+        self.limit_cache(CACHE_BYTES)
+
+    def limit_cache(self, most_bytes: int) -> None:
+        cache = lru_cache(max(1, most_bytes // self._scene_bytes))
+        self._layers = cache(lambda index: self._read(self.items[index]))
 
     @abstractmethod
     def _read(self, files: Sequence[Path]) -> Layers: ...
