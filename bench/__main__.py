@@ -22,6 +22,7 @@ LONG = [
     "large",
     "large_photos",
     "chain",
+    "papers",
     "quantising",
     "zoo_rtl",
     "dpu",

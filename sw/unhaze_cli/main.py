@@ -31,6 +31,7 @@ COMMANDS = {
     "hdmi": "on a board, dehaze from HDMI in to HDMI out",
     "demo": "dehaze a sample picture on the RTL",
     "train": "fine-tune a model on your pictures, or follow a recipe",
+    "compare": "train the rows of the two papers' tables at one budget, and print them beside the papers'",
     "testset": "rebuild the indoor test set from NYU Depth",
     "setup": "install Verilator and Yosys",
     "doctor": "say what is installed and how to get the rest",

@@ -88,6 +88,17 @@ def add_size(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_training_hardware(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="(default: a GPU if there is one)")
+    parser.add_argument(
+        "--workers",
+        type=int,
+        default=0,
+        metavar="N",
+        help="extra processes that make scenes; a GPU needs several",
+    )
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_json
+from .options import add_json, add_training_hardware
 from .output import print_json, table
 
 
@@ -39,14 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=float("inf"),
         help="stop after this long, leaving usable weights and a run to resume",
     )
-    parser.add_argument("--device", choices=["cpu", "cuda"], help="(default: a GPU if there is one)")
-    parser.add_argument(
-        "--workers",
-        type=int,
-        default=0,
-        metavar="N",
-        help="extra processes that make scenes; a GPU needs several",
-    )
+    add_training_hardware(parser)
     add_json(parser)
 
 

@@ -50,6 +50,7 @@ class Settings:
     workers: int = 0
     save_seconds: float = 60
     validation_seconds: float = 600
+    only_trains: bool = False  # it neither scores the weights nor calibrates float ones
 
 
 class Position(msgspec.Struct):
@@ -131,10 +132,12 @@ def _fresh(recipe: Recipe, mixture: Mixture) -> Model:
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, data: Path, folder: Path, settings: Settings, cluster: Cluster
+        self, recipe: Recipe, data: Path | Mixture, folder: Path, settings: Settings, cluster: Cluster
     ) -> None:
         cv2.setNumThreads(0)  # scenes are small, and its thread pool does not survive a worker's fork
-        self.mixture = Mixture(data, recipe.data)
+        self.mixture = data if isinstance(data, Mixture) else Mixture(data, recipe.data)
+        if (drawing := max(1, settings.workers) * cluster.size) > 1:
+            self.mixture.share_memory(drawing)
         recipe = in_steps(recipe, sum(len(source.training) for source in self.mixture.sources))
         recipe = rescaled(recipe, settings.steps) if settings.steps else recipe
         self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
@@ -180,8 +183,10 @@ class Trainer:
         seed = (self.recipe.seed, self.position.stage)
         batches = Batches(self.mixture, stage, seed, share, self.model.network.equalises)
         steps = range(self.position.step, stage.steps)
+        workers = self.settings.workers
+        start = "fork" if workers else None  # Python 3.14's default would pickle the sources, and fail
         for batch in torch.utils.data.DataLoader(
-            batches, None, sampler=steps, num_workers=self.settings.workers
+            batches, None, sampler=steps, num_workers=workers, multiprocessing_context=start
         ):
             yield {name: tensor.to(self.cluster.device) for name, tensor in batch.items()}
 
@@ -283,6 +288,8 @@ class Trainer:
         model = copy.deepcopy(self.model)
         model.network.load_state_dict(average, strict=False)
         checkpoint.save(self.folder / (QUANTISED if model.exponents else FLOAT), model)
+        if self.settings.only_trains:
+            return
         self.scores.after = progress.validate(model.network.eval())
         if calibrate and not model.exponents:
             self._calibrate(model)

@@ -5,12 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from unhaze import golden
+from unhaze import Dehazer, golden
 from unhaze.graph import WIDE_HIGH, WIDE_LOW, Graph, Input
 from unhaze.graph.means import WideMean
 from unhaze.nets import quantise
-from unhaze.nets.attention import HEADS, Attention, SoftmaxMean
-from unhaze.nets.layers import Network, Quantiser, Unsaturated
+from unhaze.nets.attention import HEADS, Attention, Modulation, SoftmaxMean
+from unhaze.nets.layers import Layer, Network, Quantiser, Unsaturated, convolutions, pixel_quantiser
+from unhaze.qonnx_io import chain
 from unhaze.training.batches import as_tensor
 from unhaze_cli.scene import hazy_scene
 
@@ -71,6 +72,37 @@ def test_more_pixels_and_black_bars_leave_what_it_sees():
     assert (head_means(nine_inputs(F.interpolate(frame, scale_factor=3))) - seen).abs().max() < 0.03
     with_bars = head_means(nine_inputs(F.pad(frame, (0, 0, 16, 16))))
     assert (with_bars - seen)[:3].abs().max() < 0.002
+
+
+class Modulated(Network):
+    """All that attention adds to HRM, with little else."""
+
+    multiple = 4
+
+    def __init__(self):
+        super().__init__()
+        self.pixels, self.features = pixel_quantiser(), Layer(convolutions(3, 9, gain=3))
+        self.attention, self.modulation = Attention(9, 4), Modulation(9)
+        self.head = Layer(convolutions(9, 3, 1, gain=0.1), leaky=False, quantiser=pixel_quantiser(True))
+        for layer in (self.modulation.gain, self.modulation.offset):
+            torch.nn.init.normal_(layer.sums[0].weight, std=0.1)
+
+    def forward(self, frame):
+        x = self.features(frame := self.pixels(frame))
+        scene = self.attention(F.max_pool2d(x, 4), torch.cat([frame] * 3, 1))
+        return self.head(self.modulation(x, scene), residual=frame)
+
+
+def test_it_is_exact_from_brevitas_to_the_rtl_at_any_size():
+    torch.manual_seed(0)
+    network, rgb = Modulated(), hazy_scene((28, 44))[0].copy()
+    quantise.quantise(network, quantise.calibrate(network, [as_tensor(rgb[None])]))
+    comparison = chain.compare(network, rgb.transpose(2, 0, 1))
+    assert comparison.mismatches == 0
+    with Dehazer(comparison.graph, "rtl") as dehazer:
+        for size in ((28, 44), (3, 2), (9, 530)):
+            dehazer(hazy_scene(size)[0])
+            assert dehazer.statistics["mismatches"] == 0
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

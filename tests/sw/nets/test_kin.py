@@ -44,6 +44,13 @@ def test_a_network_that_grows_gives_the_same_pictures_and_can_still_learn(old, n
     assert zeroed and all(each.grad.any() for each in zeroed)
 
 
+def test_a_working_size_leaves_the_weights():
+    parent = fresh("g2d", SHALLOW)
+    child = kin.inherit(parent, "g2d", {**SHALLOW, "working_size": [32, 24]}, [SMALL]).network
+    assert torch.equal(child(SMALL), parent.network(SMALL))
+    assert not torch.equal(child(FRAME), parent.network(FRAME))
+
+
 def test_dropped_attention_leaves_its_mean_effect():
     parent = fresh("temhrm-attention", NARROW)
     untouched = parent.network(FRAME)
