@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from unhaze import golden
-from unhaze.compiler import estimate, planner, small_means, strides, walks, weight_rows
+from unhaze.compiler import planner, small_means, strides, walks, weight_rows
+from unhaze.compiler.lowering import Lowering
 from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Graph, Input, Term, Window
 from unhaze.graph.means import Mean
@@ -87,7 +88,7 @@ def test_maps_that_fit_stay_on_the_chip(z2, open_driver, mismatches):
 
 
 @pytest.mark.parametrize(
-    ("kind", "side", "least"), [("pointwise", 14, 0.8), ("padded", 14, 0.65), ("strided", 56, 0.6)]
+    ("kind", "side", "least"), [("pointwise", 14, 0.9), ("padded", 14, 0.75), ("strided", 56, 0.9)]
 )
 def test_small_maps_and_strides_fill_a_wide_array(kind, side, least):
     """Row by row, 14 of its 26 pixels would work."""
@@ -96,8 +97,9 @@ def test_small_maps_and_strides_fill_a_wide_array(kind, side, least):
     window = {"pointwise": Window(), "padded": PADDED, "strided": replace(PADDED, stride=(2, 2))}[kind]
     weight = np.ones((288, 288, *window.kernel), np.int64)
     node = replace(layer("layer", [Term(source, weight, window)], -128, 127), macs=weight.size)
-    (*_, found) = estimate(Graph(node), (side, side), kv260).layers
-    assert found.macs / found.array_cycles > least * 162 * kv260.core.pixels
+    last = Lowering(Graph(node), (side, side), kv260.core).operations[-1]
+    cycles = last.cycles(last.passes, last.side, last.block)
+    assert last.macs / cycles > least * 162 * kv260.core.pixels
 
 
 FAULTS = {
