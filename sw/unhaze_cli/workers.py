@@ -20,6 +20,7 @@ from .jobs import Job
 from .running import Outcome
 
 _AHEAD = 4  # jobs for each worker, so that none stands idle behind a slow photo
+_WEBP_WEIGHT = 2  # its encoder takes about as much memory again
 
 _attempt: Callable[[Job], Outcome]  # in a worker
 
@@ -32,7 +33,7 @@ def in_parallel(
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (attempt,)) as pool:
         try:
             for job in jobs:
-                pixels = _pixels(Path(job.input.label))
+                pixels = _pixels(Path(job.input.label)) * (_WEBP_WEIGHT if job.suffix == ".webp" else 1)
                 while under_way and (
                     len(under_way) >= _AHEAD * workers
                     or sum(sorted([pixels, *(each for _, each in under_way)])[-workers:]) > most_pixels

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -23,19 +24,21 @@ _HEAD, _LONG_SIZE = struct.Struct(">I4s"), 1
 _MOST_NAMED = 6
 
 
-def names(source: Source) -> list[str]:
-    """Each once. A source that is no MP4, or cannot be read twice, has none."""
+def names(source: Source) -> Counter[str]:
+    """A source that is no MP4, or cannot be read twice, has none."""
     if not sources.begins_an_mp4(source):
-        return []
+        return Counter()
     with sources.rewound(source) as file:
-        return list(dict.fromkeys(_walked(file, 0, file.seek(0, os.SEEK_END))))
+        return Counter(_walked(file, 0, file.seek(0, os.SEEK_END)))
 
 
-def left_out(names: list[str]) -> list[str]:
-    """One phrase for those that FFmpeg does not read, if there are any."""
+def left_out(names: Counter[str]) -> list[str]:
+    """What FFmpeg does not read of a file with these boxes."""
     own = [name.strip() for name in names if name not in _READ]
     listed = ", ".join(own[:_MOST_NAMED]) + ", …" * (len(own) > _MOST_NAMED)
-    return [f"the maker's own data ({listed}), which may hold a location"] if own else []
+    lost = [f"the maker's own data ({listed}), which may hold a location"] if own else []
+    joined = names["ftyp"] > 1 and FRAGMENT not in names
+    return lost + ["the further MP4 files that are joined to it"] * joined
 
 
 def _walked(file: BinaryIO, start: int, stop: int, depth: int = 0) -> Iterator[str]:

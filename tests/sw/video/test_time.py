@@ -76,6 +76,12 @@ def test_time_stamps_may_start_again_in_matroska_and_among_an_mp4s_fragments(suf
     np.testing.assert_allclose(beeps(result), flashes(result), atol=0.025)
 
 
+def test_whole_mp4s_cannot_be_joined_and_the_run_says_so(tmp_path):
+    source = joined(tmp_path / "in.mp4", *[make(tmp_path / "part.mp4", [0, 40])] * 2)
+    summary = video.convert(source, tmp_path / "out.mp4", unchanged)
+    assert summary[2:4] == (2, ("the further MP4 files that are joined to it",))
+
+
 def edited(path, *cuts):
     """As QuickTime trims a video: the frames stay, and each track gets a list of starts and lengths in ms."""
     data = path.read_bytes()
