@@ -13,9 +13,11 @@ from importlib.util import find_spec
 import numpy as np
 
 from ..errors import UnhazeError
-from ..graph import Graph, Linear, Node
+from ..graph import Graph, Linear, Lookup, MaxPool, Node
+from ..graph.resampling import Border
 from ..sizes import Size
-from .kernels import Kernel, prepare
+from .kernels import BorderKernel, Kernel, LookupKernel, MaxPoolKernel
+from .linear import LinearKernel
 from .stream import stream
 
 RUNTIME_MACS = 1 << 30  # below this, NumPy has finished before ONNX Runtime has started
@@ -39,12 +41,16 @@ def run_ends(graph: Graph, frame: np.ndarray) -> dict[Node, np.ndarray]:
 
 
 class _Prepared:
-    """Moves to ONNX Runtime once the frames so far, with the next, are work enough to repay its start."""
+    """A graph's kernels for one frame size.
+
+    Layers move to ONNX Runtime once the frames so far, with the next, are work enough to repay its start.
+    """
 
     def __init__(self, graph: Graph, size: Size) -> None:
         self.expansions = graph.expansions(size)
-        self.graph, self.size = graph.with_ends(self.expansions.__getitem__), size
-        self.kernels, self.macs, self.frames = prepare(self.graph, size), graph.macs(size), 0
+        self.sizes = graph.with_ends(self.expansions.__getitem__).sizes(size)
+        self.kernels = {node: _kernel(node, self.sizes) for node in self.sizes}
+        self.macs, self.frames = graph.macs(size), 0
 
     def values(
         self, nodes: Sequence[Node], kernels: dict[Node, Kernel], frame: np.ndarray
@@ -63,14 +69,25 @@ class _Prepared:
             return self.kernels
         from . import onnx_kernels
 
-        sizes = self.graph.sizes(self.size)
-        layers = (node for node in self.graph.nodes if isinstance(node, Linear))
-        return self.kernels | {
-            n: onnx_kernels.RuntimeKernel(n, sizes) for n in layers if onnx_kernels.supports(n, sizes)
-        }
+        layers = (node for node in self.sizes if isinstance(node, Linear))
+        suited = (node for node in layers if onnx_kernels.supports(node, self.sizes))
+        return self.kernels | {node: onnx_kernels.RuntimeKernel(node, self.sizes) for node in suited}
 
 
 _prepared = lru_cache(maxsize=2)(_Prepared)  # the frames of a video share their preparation
+
+
+def _kernel(node: Node, sizes: dict[Node, Size]) -> Kernel:
+    match node:
+        case Linear():
+            return LinearKernel(node, sizes)
+        case Lookup():
+            return LookupKernel(node, sizes)
+        case MaxPool():
+            return MaxPoolKernel(node, sizes)
+        case Border():
+            return BorderKernel(node, sizes)
+    return Kernel(node, sizes)
 
 
 def _size(graph: Graph, frame: np.ndarray) -> Size:

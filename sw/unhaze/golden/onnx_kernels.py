@@ -13,7 +13,8 @@ from onnxruntime import InferenceSession
 
 from ..graph import POINT, Linear, Node, Term, Transpose, Window
 from ..sizes import Size
-from .kernels import LinearKernel, Tensors, fits_float32, patches
+from .kernels import Tensors, patches
+from .linear import LinearKernel, fits_float32
 from .onnx_nodes import FLOAT, RUNTIME_DOMAIN, Builder
 
 THREADS = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or min(os.cpu_count() or 1, 4))

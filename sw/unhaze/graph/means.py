@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import UnsupportedError
 from ..sizes import Size
 from . import POINT, WIDE_HIGH, Composite, Linear, Node, Term, Window
-from .terms import copied, per_row, scaling, tap_by_tap, turned
+from .terms import copied, layer, per_row, scaling, tap_by_tap, turned
 
 LARGEST_QUOTIENT = 4096  # beyond it, fifteen bits could not place the first guess within a half
 COLUMNS_IN_A_SUM = 128  # of 8-bit values, for it to fit 16 bits
@@ -37,18 +37,18 @@ def quotient(total: Linear, divisor: int) -> Linear:
     def times(factor: int) -> list[Term]:
         return [replace(term, weight=term.weight * per_row(factor * factors)) for term in terms]
 
-    def layer(name: str, terms: list[Term], bias: int | np.ndarray, shift: int, limit: int) -> Linear:
+    def part(name: str, terms: list[Term], bias: int | np.ndarray, shift: int, limit: int) -> Linear:
         biases, shifts = np.full(total.channels, bias), np.full(total.channels, shift)
         shape = replace(total, name=f"{total.name}.{name}", low=-limit, high=limit)
         return replace(shape, terms=tuple(terms), bias=biases, shift=shifts)
 
     dropped = max((peak * divisor).bit_length() - 15, 0)
-    leading = layer("leading", times(1), total.bias * factors, dropped, WIDE_HIGH)
+    leading = part("leading", times(1), total.bias * factors, dropped, WIDE_HIGH)
     shift = (divisor >> dropped).bit_length() + 13
     reciprocal = round(2 ** (shift + dropped) / divisor)
-    guess = layer("guess", [scaling(leading, reciprocal)], -(1 << shift - 1), shift, peak)
-    side = layer("side", [*times(2), scaling(guess, -2 * divisor)], 2 * total.bias * factors - divisor, 0, 1)
-    answer = layer("answer", [scaling(guess, 2), scaling(side, 1)], 1, 1, peak)
+    guess = part("guess", [scaling(leading, reciprocal)], -(1 << shift - 1), shift, peak)
+    side = part("side", [*times(2), scaling(guess, -2 * divisor)], 2 * total.bias * factors - divisor, 0, 1)
+    answer = part("answer", [scaling(guess, 2), scaling(side, 1)], 1, 1, peak)
     return replace(answer, name=total.name, low=total.low, high=total.high)
 
 
@@ -95,7 +95,5 @@ class WideMean(Composite):
         for length in reversed(sizes[self.source]):
             shift = min(length.bit_length() + 4, 15)  # weights of 16 to 32, while the sum fits 31 bits
             weight = np.diff((np.arange(length + 1) << shift) // length)[None, :, None, None]
-            node = replace(
-                copied(Term(turned(node, length), weight)), name=self.name, shift=np.array([shift])
-            )
+            node = layer(self.name, [Term(turned(node, length), weight)], node.low, node.high, shift=shift)
         return copied(scaling(turned(node, self.channels), 1))

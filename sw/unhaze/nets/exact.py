@@ -1,8 +1,9 @@
 """Layers that Brevitas lacks, or that float32 would get wrong on a large frame.
 
-Each takes plain tensors and the `step` (power-of-two scale) of the quantiser that made them.
-Without a step it is the float layer. With one, it is differentiable in training mode, and in
-eval mode it runs the integer graph's own node, so the two cannot disagree.
+Each takes plain tensors and the `step` (power-of-two scale) of the quantiser that made them,
+but for `Reduce` and `Restore`, which know a pixel's. Without a step it is the float layer. With one,
+it is differentiable in training mode, and in eval mode it runs the integer graph's own node, so the two
+cannot disagree.
 """
 
 from __future__ import annotations

@@ -18,9 +18,7 @@ from .onnx_file import STANDARD_DOMAINS
 @dataclass(frozen=True)
 class Call:
     node: NodeProto
-    inputs: Sequence[
-        Any
-    ]  # an array if it is constant, None if it is left out, and else something with a shape
+    inputs: Sequence[Any]  # each an array if constant, None if left out, or else something with a shape
     opset: int
 
     @property
@@ -68,10 +66,8 @@ class Call:
 
     def folded(self) -> list[Any] | None:
         """Its results, if it makes nothing new of the frame: it passes it on, or reads only its shape."""
-        op_type, constant = (
-            self.node.op_type,
-            all(isinstance(each, np.ndarray | None) for each in self.inputs),
-        )
+        op_type = self.node.op_type
+        constant = all(isinstance(each, np.ndarray | None) for each in self.inputs)
         to_float = op_type == "Cast" and self.attributes["to"] == TensorProto.FLOAT
         if op_type in ("Identity", "Dropout") or (to_float and not constant):
             return [self.inputs[0]]

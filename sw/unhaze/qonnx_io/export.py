@@ -15,7 +15,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 
 from .. import golden
 from ..errors import UnhazeError, UnsupportedError
-from ..golden.kernels import fits_float32
+from ..golden.linear import fits_float32
 from ..golden.onnx_nodes import OPSET
 from ..graph import PIXEL_STEP, Graph, Linear, Lookup, Node
 from ..graph.operators import Operator

@@ -69,29 +69,17 @@ def _unfit_form(model: ModelProto) -> str | None:
 
 def interpret(model: ModelProto, call_type: type[Call] = Call) -> Imported:
     """`call_type` evaluates constants and tables."""
-    version = int({each.key: each.value for each in model.metadata_props}.get(VERSION_KEY, VERSION))
-    if version > VERSION:
-        raise UnhazeError(
-            f"the QONNX file's format is version {version}, and this unhaze reads {VERSION}; upgrade unhaze"
-        )
-    values: dict[str, Any] = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
     name, shape, outputs = onnx_file.ends(model)
-    if (opset := onnx_file.opset(model)) < OLDEST_OPSET:
-        raise UnsupportedError(
-            name, f"the file uses ONNX opset {opset}", f"export it with {OLDEST_OPSET} or later"
-        )
-
+    opset = _readable_opset(model, name)
+    values: dict[str, Any] = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
     nodes = _needed(model, outputs, values)
-    firsts = [node for node in nodes if node.op_type in quants.QUANTISERS and node.input[0] == name]
-    step = (
-        1.0 if firsts and all(np.min(values.get(node.input[1], 0)) >= 0.5 for node in firsts) else PIXEL_STEP
-    )
-    size = shape[2] or FREE_SIDE, shape[3] or FREE_SIDE
+    step, size = _pixel_step(name, nodes, values), (shape[2] or FREE_SIDE, shape[3] or FREE_SIDE)
     frame = Input(name="frame", channels=shape[1], low=0, high=255)
     values[name] = Tensor(name, (Piece.of(Sum.of(frame, step)),), size)
-    values[""] = None
+    values[""] = None  # an input that is left out
+
     read = {each for node in nodes for each in node.input}
-    activations: dict[str, Call] = {}
+    activations: dict[str, Call] = {}  # those that end the network, which the host can apply
     for node in nodes:
         call = call_type(node, [values[each] for each in node.input], opset)
         if node.op_type in ACTIVATIONS and node.output[0] not in read:
@@ -102,28 +90,49 @@ def interpret(model: ModelProto, call_type: type[Call] = Call) -> Imported:
     flattens = any(isinstance(each, Moved) and each.flattens for each in values.values())
     pads_by_size = any(map(_pads_by_size, nodes))
 
-    def finished(results: list[Output]) -> Graph:
-        graph = tidy(Graph(results))
-        graph.sizes(size)  # these refuse what they cannot join
-        partition(graph)
-        uneven = any(side % graph.multiple for side in size)
-        if flattens or (uneven and pads_by_size):
-            return replace(graph, multiple=1, only_size=size)
-        return replace(graph, multiple=1) if uneven and not _can_pad(graph, size) else graph
-
     def with_tensors() -> Graph:
-        graph = finished([as_tensor(each, values[each], activations.get(each)) for each in outputs])
-        return replace(graph, any_size=not pads_by_size)
+        results = [as_tensor(each, values[each], activations.get(each)) for each in outputs]
+        return replace(_finished(results, size, flattens, pads_by_size), any_size=not pads_by_size)
 
     def with_picture() -> Graph:
         result = _apply(activations[first])[0] if first in activations else values[first]
-        return finished([as_pixels(first, settled(result), step)])
+        return _finished([as_pixels(first, settled(result), step)], size, flattens, pads_by_size)
 
     first, *others = outputs
     may_be_picture = not others and len(values[first].shape) == 4 and values[first].shape[1] in (1, 3)
-    return Imported(
-        _both_endings(with_picture, with_tensors) if may_be_picture else with_tensors(), step, nodes, values
-    )
+    graph = _both_endings(with_picture, with_tensors) if may_be_picture else with_tensors()
+    return Imported(graph, step, nodes, values)
+
+
+def _readable_opset(model: ModelProto, name: str) -> int:
+    """Refuses a file that is too new or too old."""
+    version = int({each.key: each.value for each in model.metadata_props}.get(VERSION_KEY, VERSION))
+    if version > VERSION:
+        raise UnhazeError(
+            f"the QONNX file's format is version {version}, and this unhaze reads {VERSION}; upgrade unhaze"
+        )
+    if (opset := onnx_file.opset(model)) < OLDEST_OPSET:
+        remedy = f"export it with {OLDEST_OPSET} or later"
+        raise UnsupportedError(name, f"the file uses ONNX opset {opset}", remedy)
+    return opset
+
+
+def _pixel_step(frame: str, nodes: list[NodeProto], constants: dict[str, np.ndarray]) -> float:
+    """One level in the network's units, by the quantisers that read the frame."""
+    firsts = [node for node in nodes if node.op_type in quants.QUANTISERS and node.input[0] == frame]
+    on_levels = firsts and all(np.min(constants.get(node.input[1], 0)) >= 0.5 for node in firsts)
+    return 1.0 if on_levels else PIXEL_STEP
+
+
+def _finished(results: list[Output], size: Size, flattens: bool, pads_by_size: bool) -> Graph:
+    """Tidied and checked, and told which frames it takes besides the file's own `size`."""
+    graph = tidy(Graph(results))
+    graph.sizes(size)  # these refuse what they cannot join
+    partition(graph)
+    uneven = any(side % graph.multiple for side in size)
+    if flattens or (uneven and pads_by_size):
+        return replace(graph, multiple=1, only_size=size)
+    return replace(graph, multiple=1) if uneven and not _can_pad(graph, size) else graph
 
 
 def _both_endings(with_picture: Callable[[], Graph], with_tensors: Callable[[], Graph]) -> Graph:

@@ -19,13 +19,13 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import UnsupportedError
+from ..golden.linear import FLOAT32_EXACT
 from ..graph import POINT, WIDE_HIGH, WIDE_LOW, Linear, Node, Term, Window, extent
 from ..graph.terms import dense, per_row, placed, scaling, selection, taken, tap_by_tap
 from .moves import Unshuffle
 from .powers import units
 
 MIN_SHIFT, MAX_SHIFT = -8, 31
-FLOAT32_EXACT = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
