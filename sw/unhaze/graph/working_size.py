@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..errors import UnsupportedError
 from ..sizes import Size
 from . import Composite, Graph, Lookup, Node, Term, Window
 from .resampling import Border, whole_shares
@@ -25,10 +26,10 @@ from .terms import layer, placed, scaling
 POOLING_BITS, ENLARGING_BITS = 7, 6  # of weights, so that the core takes each in one step
 GAIN_BITS = 5  # after the point, so a gain is below 8
 LOG_STEPS = 36  # in a doubling of contrast, so that its logarithm fills a byte
-FLAT_CONTRAST = 2  # about half a level. Well below it there is no gain to measure, and the gain is 1
+FLAT_CONTRAST = 2  # in quarters of a level. Well below it there is nothing to measure, and the gain is 1
 
-_LAPLACIAN = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]])
-_BLUR = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
+_LAPLACIAN = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]])  # shifted by 3, it is in levels
+_BLUR = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])  # shifted by 6, it gives quarters of a level
 
 
 @dataclass(frozen=True)
@@ -82,20 +83,26 @@ class Restore(Composite):
     def undoes(self, node: Node) -> bool:
         return isinstance(node, Reduce) and (node.source, node.working) == (self.source, self.working)
 
+    def size(self, sizes: dict[Node, Size]) -> Size:
+        if sizes[self.result] != sizes[self.small]:
+            raise UnsupportedError(self.name, "the network changes the picture's size", "keep the size")
+        return sizes[self.source]
+
     def expand(self, sizes: dict[Node, Size]) -> Node:
+        """The three maps are enlarged together, since their nine channels fill one word of the core."""
         frame, name = sizes[self.source], self.name
         if (factor := self.working.factor(frame)) == 1:
             return self.result
         maps = _joined(f"{name}.maps", [self.small, self.result, _gain(name, self.small, self.result)])
-        height, width = (-(-side // factor) for side in frame)
-        maps = _enlarged(f"{name}.enlarged", _fitted(maps, sizes[self.small], (height, width), 1), factor)
-        maps = _fitted(maps, (height * factor, width * factor), frame)
-        small, result, gain = (Term(maps, weight) for weight in np.split(_identity(maps.channels), 3))
+        rows, columns = (math.ceil(side / factor) for side in frame)  # enough to cover the frame
+        maps = _fitted(maps, sizes[self.small], (rows, columns), margin=1)
+        maps = _fitted(_enlarged(f"{name}.enlarged", maps, factor), (rows * factor, columns * factor), frame)
 
-        lost = [scaling(self.source, 1), replace(small, weight=-small.weight)]
-        gate = layer(f"{name}.gain", [gain], 0, 255)
-        detail = replace(layer(f"{name}.detail", lost, -255, 255, shift=GAIN_BITS), gate=gate)
-        return layer(name, [result, scaling(detail, 1)], 0, 255)
+        of_small, of_result, of_gain = np.split(_identity(maps.channels), 3)
+        gain = layer(f"{name}.gain", [Term(maps, of_gain)], 0, 255)
+        lost = [scaling(self.source, 1), Term(maps, -of_small)]
+        detail = replace(layer(f"{name}.detail", lost, -255, 255, shift=GAIN_BITS), gate=gain)
+        return layer(name, [Term(maps, of_result), scaling(detail, 1)], 0, 255)
 
 
 def seen_size(graph: Graph, frame: Size) -> Size:
@@ -168,6 +175,5 @@ def _identity(channels: int) -> np.ndarray:
 
 
 def _table(node: Node, entries: np.ndarray) -> Lookup:
-    return Lookup(
-        **node.like(node.name, low=0, high=255), table=np.rint(entries).clip(0, 255).astype(np.int64)
-    )
+    table = np.rint(entries).clip(0, 255).astype(np.int64)
+    return Lookup(**node.like(node.name, low=0, high=255), table=table)

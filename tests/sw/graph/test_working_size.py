@@ -1,5 +1,7 @@
 """Reducing a frame for a network, and carrying its correction back to full size."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,8 +9,10 @@ from hypothesis import strategies as st
 from skimage import data
 
 from unhaze import golden
+from unhaze.errors import UnsupportedError
 from unhaze.golden import reference
 from unhaze.graph import Graph, Input, Lookup, graph_file
+from unhaze.graph.resampling import Border
 from unhaze.graph.working_size import Reduce, Restore, WorkingSize, at_full_size
 from unhaze.metrics import psnr
 
@@ -87,6 +91,13 @@ def test_a_black_bar_stays_black_and_leaves_no_halo(factor):
     result = corrected(hazy, curve, factor)
     assert result[:30].mean((1, 2)).max() < 4
     assert abs((result[30:].astype(int) - PHOTO[30:]).mean((1, 2))).max() < 4
+
+
+def test_a_network_that_changes_the_size_is_refused():
+    restore = scaled_curve(LEVELS, WorkingSize(2000, 8)).output
+    cropped = Border(**restore.small.like("crop"), before=(0, 0), after=(-1, 0))
+    with pytest.raises(UnsupportedError, match="changes the picture's size"):
+        Graph(replace(restore, result=cropped)).sizes((16, 16))
 
 
 def test_a_stored_graph_runs_at_its_working_size_or_at_full_size():
