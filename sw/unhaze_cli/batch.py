@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unhaze.graph.working_size import has_working_size
 from unhaze.program.executable import Stage
 
 from . import options
@@ -17,8 +18,9 @@ from .jobs import TENSORS, Job, Plan
 from .output import Progress, time_left
 from .running import Outcome, attempt
 
-# Of photos under way at once: what 2 GB holds with a grid model such as `realtime`, and with the others.
-_MOST_PIXELS, _MOST_PIXELS_AT_FULL_SIZE = 130_000_000, 16_000_000
+# Of photos under way at once: what 2 GB holds with a grid model such as `realtime`, at a working size,
+# and at full size.
+_MOST_PIXELS, _MOST_PIXELS_AT_WORKING_SIZE, _MOST_PIXELS_AT_FULL_SIZE = 130_000_000, 60_000_000, 16_000_000
 
 
 def outcomes(plan: Plan, arguments: argparse.Namespace, progress: Progress) -> Generator[tuple[Job, Outcome]]:
@@ -56,5 +58,10 @@ def _of_photos(photos: list[Job], network: Any, arguments: argparse.Namespace) -
         return map(run, photos)
     from .workers import in_parallel
 
-    on_a_grid = Stage.CORRECT in network.backend.executable.stages
-    return in_parallel(photos, run, workers, _MOST_PIXELS if on_a_grid else _MOST_PIXELS_AT_FULL_SIZE)
+    return in_parallel(photos, run, workers, _most_pixels(network))
+
+
+def _most_pixels(network: Any) -> int:
+    if Stage.CORRECT in network.backend.executable.stages:
+        return _MOST_PIXELS
+    return _MOST_PIXELS_AT_WORKING_SIZE if has_working_size(network.graph) else _MOST_PIXELS_AT_FULL_SIZE

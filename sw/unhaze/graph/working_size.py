@@ -105,6 +105,10 @@ class Restore(Composite):
         return layer(name, [Term(maps, of_result), scaling(detail, 1)], 0, 255)
 
 
+def has_working_size(graph: Graph) -> bool:
+    return any(isinstance(node, Reduce) for node in graph.nodes)
+
+
 def seen_size(graph: Graph, frame: Size) -> Size:
     """The size at which the network itself runs on a frame."""
     return next((node.working.reduced(frame) for node in graph.nodes if isinstance(node, Reduce)), frame)
@@ -112,7 +116,7 @@ def seen_size(graph: Graph, frame: Size) -> Size:
 
 def at_full_size(graph: Graph) -> Graph:
     """The same network with no working size, as the papers run theirs. Any other is returned as it is."""
-    if not any(isinstance(node, Reduce) for node in graph.nodes):
+    if not has_working_size(graph):
         return graph
 
     def bypassed(_: Node, node: Node) -> Node:
