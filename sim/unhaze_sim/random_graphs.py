@@ -141,6 +141,8 @@ class RandomGraph:
 
     def resize(self, source: Node) -> Node:
         source, new = self.narrow(source), (self.pick(5, 12, 31), self.pick(7, 20, 40))
+        if self.pick(0, 1) and max(self.size(source)) < 30:
+            new = self.size(source)[0] * self.pick(1, 2, 2, 3), self.size(source)[1] * self.pick(1, 2, 2, 5)
         mode: Any = self.random.choice(["nearest", "linear", "cubic"]).item()
         aligned: Any = self.random.choice(["centres", "corners", "first"]).item()
         return self.add(Resize(**source.like(""), old=self.size(source), new=new, mode=mode, aligned=aligned))

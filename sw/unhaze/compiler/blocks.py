@@ -48,7 +48,7 @@ def term_blocks(
                 place: Read(source, place[0] * len(halves) + half, *place[1:], is_unsigned, broadcast)
                 for place in {place for _, place in places}
             }
-            for index, level, digit in _digits(blocks if scale == 1 else blocks * scale):
+            for index, level, digit in digits(blocks if scale == 1 else blocks * scale):
                 outputs, place = places[index]
                 yield outputs, level, reads[place], digit
 
@@ -133,7 +133,7 @@ def _narrow(weight: np.ndarray, window: Window, group: int) -> Iterator[Blocks]:
             yield list(product(range(len(blocks)), places)), blocks.reshape(-1, LANES, LANES)
 
 
-def _digits(blocks: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+def digits(blocks: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
     """Writes each block as Σ digit · 16^level, in digits that are safe to pack. Zero digits are left out."""
     half = 1 << DIGIT_BITS - 1
     indices, level = np.arange(len(blocks)), 0
@@ -143,8 +143,8 @@ def _digits(blocks: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
         size = np.abs(blocks)
         # A sum can wrap only where a weight is too large anyway.
         safe = (size.max(axis=(1, 2)) <= 127) & (np.einsum("bio->bo", size).max(axis=1) <= LANE_LIMIT)
-        digits, rest = blocks.astype(np.int8), blocks[~safe]
-        digits[~safe] = (rest + half) % (2 * half) - half
-        used = digits.any(axis=(1, 2))
-        yield from zip(indices[used].tolist(), repeat(level), digits[used])
-        indices, blocks, level = indices[~safe], rest - digits[~safe] >> DIGIT_BITS, level + 1
+        lowest, rest = blocks.astype(np.int8), blocks[~safe]
+        lowest[~safe] = (rest + half) % (2 * half) - half
+        used = lowest.any(axis=(1, 2))
+        yield from zip(indices[used].tolist(), repeat(level), lowest[used])
+        indices, blocks, level = indices[~safe], rest - lowest[~safe] >> DIGIT_BITS, level + 1

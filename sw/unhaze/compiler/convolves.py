@@ -11,10 +11,10 @@ from ..program.target import CoreConfig
 from . import costs
 from .assembler import Access, Assembler
 from .blocks import Read
-from .operations import Batch, Convolution, Tensor
+from .operations import Batch, Box, Convolution, Tensor
 from .passes import Next, Pass
 from .scratchpad import GRAIN
-from .tile import Box, Tile, ring_mask
+from .tile import Tile, ring_mask
 from .transfers import Transfers
 from .walks import Stroke, Walk
 from .weight_rows import Encoder
@@ -84,8 +84,7 @@ class Convolves:
             reads |= tile.mask(tensor)
         if one.table is not None:
             reads |= 1 << self._table_bit
-        (top, bottom), (left, right) = box
-        for batch in one.batches:
+        for batch, ((top, bottom), (left, right)) in one.batches_in(box):
             if (
                 one.table is not None
                 and (table := (one.table, one.table_plane(batch.passes[0]))) != self._table

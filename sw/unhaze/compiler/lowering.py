@@ -43,6 +43,7 @@ from .repacking import (
     pixels_in_a_word,
 )
 from .rewrites import treats_channels_alike, with_compact_weights, without_left_shifts, without_operand
+from .stretching import Stretch, Stretched, stretch_passes
 
 MAX_REACH = 63  # half of what a step can say, which leaves room for a second row
 MAX_SHIFT = 31
@@ -95,6 +96,10 @@ class Lowering:
                 operation = self._convolution(node, tensor, [(node.source, False, node.window)])
                 operation.passes = list(max_pool_passes(node))
                 operation.operand, operation.gated = node.source, True
+            case Stretched():
+                reads = [(node.source, False, node.window)]
+                operation = self._convolution(node, tensor, reads, node.shuffle, Stretch)
+                operation.passes, operation.repeats = list(stretch_passes(node)), tensor.layout.groups
             case GlobalPool():
                 self._reduce(Reduction(tensor, self.tensors[node.source], isa.Reduction[node.kind.upper()]))
             case Lookup():
@@ -182,10 +187,15 @@ class Lowering:
                 operation.passes, operation.operand, operation.side = passes, operand, True
 
     def _convolution(
-        self, node: Node, output: Tensor, reads: list[tuple[Node, bool, Window]], shuffle: Size = (1, 1)
+        self,
+        node: Node,
+        output: Tensor,
+        reads: list[tuple[Node, bool, Window]],
+        shuffle: Size = (1, 1),
+        kind: type[Convolution] = Convolution,
     ) -> Convolution:
         stride = next(window.stride for _, broadcast, window in reads if not broadcast)
-        operation = Convolution(output, self.core, stride, shuffle, (node.low, node.high))
+        operation = kind(output, self.core, stride, shuffle, (node.low, node.high))
         for source, broadcast, window in reads:
             tensor = self._broadcast(source) if broadcast else self.tensors[source]
             operation.tensors[source, broadcast] = tensor
@@ -237,7 +247,7 @@ class Lowering:
             and maker.table is None
             and self._readers[source] == 1
             and table.values is not None
-            and all(one.groups <= groups for one in maker.passes)
+            and (groups == 2 or all(one.groups == maker.repeats == 1 for one in maker.passes))
         ):
             del self.tensors[source]
             output = self._repacked_home(output, maker.output.layout.channels // source.channels)

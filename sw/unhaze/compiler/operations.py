@@ -14,6 +14,7 @@ from ..program.tensor_layout import TensorLayout
 from ..sizes import Size
 from .passes import Pass
 
+Box = tuple[Size, Size]  # rows and columns, each from and up to
 Reach = tuple[Size, Size]  # for each axis, the offsets of the first tap and the last
 NOTABLE_GAIN = 1.08  # on the whole map. A smaller one might not survive tiling.
 LONGEST_JUMP = isa.CONVOLVE.largest("x_step")
@@ -79,7 +80,7 @@ class Convolution:
     side: bool = False  # the epilogue reads the operand itself
     table: Tensor | None = None  # of one plane, or of one for each group of outputs
     macs: int = 0
-    repeats: int = 1  # of its one pass, each on the next two groups of channels
+    repeats: int = 1  # of its passes, each time on the next groups of channels
 
     @cached_property
     def size(self) -> Size:
@@ -115,6 +116,10 @@ class Convolution:
         """Whether each pixel reads just that pixel of its sources, and so no padding."""
         in_place = all(reach == ((0, 0), (0, 0)) for reach in self.reads.values())
         return in_place and self.flat and self.anchor.layout.size == self.size
+
+    @property
+    def unpadded(self) -> bool:
+        return self.pointwise
 
     @cached_property
     def wrapping_block(self) -> int:
@@ -179,6 +184,14 @@ class Convolution:
                 rows = 1 + len(one.steps)
             runs[-1].append(one)
         return list(map(self._batch, runs))
+
+    @cached_property
+    def weight_rows(self) -> int:
+        return sum(batch.weight_rows for batch in self.batches)
+
+    def batches_in(self, box: Box) -> list[tuple[Batch, Box]]:
+        """Those that make this part of it, each with its share of the part."""
+        return [(batch, box) for batch in self.batches]
 
     def table_plane(self, one: Pass) -> int:
         return one.group if self.table and self.table.layout.planes > 1 else 0

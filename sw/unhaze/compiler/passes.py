@@ -111,12 +111,12 @@ def linear_passes(
                 upper = Next.COLUMN if across == 2 else Next.SHUFFLED_ROW
                 partner = (row, column | 1) if across == 2 else (row | 1, column)
                 if partner != (row, column):  # or else the pass before has made it
-                    yield _joined([*two, phases[partner][group]], group, upper, (row, column))
+                    yield joined([*two, phases[partner][group]], group, upper, (row, column))
                 continue
-            passes = [_joined(two, group, phase=(row, column))]
+            passes = [joined(two, group, phase=(row, column))]
             if (len(two) == 1 or depthwise) and node.shuffle == 1 and not node.wide:
                 paired = [
-                    _joined([half, half.lower(style.stride)], group + n, Next.ROW)
+                    joined([half, half.lower(style.stride)], group + n, Next.ROW)
                     for n, half in enumerate(two)
                 ]
                 passes = min(passes, paired, key=cycles)
@@ -161,9 +161,7 @@ def _halves(node: Linear, outputs: np.ndarray, style: Style, factors: np.ndarray
     return [Half(each, scaling[:, group], gate(group)) for group, each in enumerate(blocks)]
 
 
-def _joined(
-    halves: list[Half], group: int, upper: Next = Next.GROUP, phase: tuple[int, int] = (0, 0)
-) -> Pass:
+def joined(halves: list[Half], group: int, upper: Next = Next.GROUP, phase: tuple[int, int] = (0, 0)) -> Pass:
     """Digits go by Horner's rule. The accumulators may wrap on the way; the final sum fits."""
     low, high = halves[0].blocks, halves[1].blocks if halves[1:] else {}
     levels: dict[int, list[Step]] = {}

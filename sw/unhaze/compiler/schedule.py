@@ -39,7 +39,7 @@ class Schedule:
         base = self._free_word - (placement.size - placement.loaded_words)
         for convolution in group.work:
             self._convolves.prepare(Tile(placement, (0, 0), base), convolution)
-        resident = sum(b.weight_rows for one in group.work for b in one.batches) <= self.core.weight_rows
+        resident = sum(one.weight_rows for one in group.work) <= self.core.weight_rows
         counts = accumulate((one.slots for one in group.reductions), initial=0)
         slots = dict(zip(group.reductions, counts, strict=False))
         first_readers = {t: one.output.name for one in reversed(group.operations) for t in one.reads}

@@ -13,6 +13,7 @@ import numpy as np
 from ..program import isa
 from .fusion import Group
 from .operations import Batch, Convolution, Tensor
+from .stretching import Stretch
 
 GRAIN = 64  # words; the unit in which instructions are checked for overlap
 
@@ -44,6 +45,11 @@ class Scratchpad:
             for written in (one.output, one.carry):
                 if written and one.staggered_rows > 1:
                     self.plane[written] = self.plane[written] + self.pitch[written]
+        for one in group.work:
+            if isinstance(one, Stretch) and one.axis:  # it goes down the rows of all planes, end to end
+                self.plane[one.output] = (
+                    self.plane[one.anchor] // self.pitch[one.anchor] * self.pitch[one.output]
+                )
         self.words = {t: isa.round_up(plane * t.layout.planes, GRAIN) for t, plane in self.plane.items()}
 
         self.start: dict[Tensor, Any] = {}

@@ -5,10 +5,8 @@ from functools import lru_cache
 
 from ..sizes import Size
 from .fusion import Extents
-from .operations import Tensor
+from .operations import Box, Tensor
 from .scratchpad import GRAIN, Scratchpad
-
-Box = tuple[Size, Size]  # rows and columns, each from and up to
 
 
 @lru_cache(maxsize=1 << 14)

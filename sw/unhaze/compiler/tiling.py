@@ -24,6 +24,7 @@ from . import costs
 from .fusion import Extent, Extents, Group
 from .operations import Convolution, Tensor
 from .scratchpad import Scratchpad
+from .stretching import Stretch
 
 EXPOSED_TRAFFIC = 0.15  # since engines never overlap perfectly
 EXPOSED_TILE = 0.4  # of the `ends`, where there are three tiles or more
@@ -66,6 +67,10 @@ class _Candidates:
             if (axis := tensor.channel_axis) is not None:  # transposed: its channels come nine at a time
                 channels = (self.heights, self.widths)[axis] * self.group.extents[tensor][axis].scale
                 fits = fits & (scratchpad.single[axis] | (channels % isa.LANES == 0))
+        for one in self.group.work:
+            if isinstance(one, Stretch) and one.axis:  # one CONVOLVE counts the rows of all its planes
+                rows = scratchpad.words[one.anchor] // scratchpad.pitch[one.anchor]
+                fits = fits & (rows <= isa.CONVOLVE.largest("rows"))
         return fits
 
     def cycles(self) -> list[np.ndarray]:
@@ -80,17 +85,20 @@ class _Candidates:
         between = np.maximum(np.maximum(load, store), tensor_bytes / memory.bytes_per_cycle) * (1 - 1 / tiles)
 
         # Weights that fit their memory are loaded once, and others again for each tile.
-        rows = {one: sum(batch.weight_rows for batch in one.batches) for one in group.work}
-        repeats, row = tiles if sum(rows.values()) > core.weight_rows else 1, costs.weight_row(self.target)
-        dram = (tensor_bytes + repeats * sum(rows.values()) * row.dram_bytes) / memory.bytes_per_cycle
+        rows, row = {one: one.weight_rows for one in group.work}, costs.weight_row(self.target)
+        resident = sum(rows.values()) <= core.weight_rows
+        repeats = {one: 1 if resident else self._sweeps(one) for one in group.work}
+        brought = sum(repeats[one] * count for one, count in rows.items())
+        dram = (tensor_bytes + brought * row.dram_bytes) / memory.bytes_per_cycle
         # A layer cannot outrun its own weights, but for the few that came beforehand.
-        late = {one: max(count - core.weight_rows / len(rows) / 3, 0) for one, count in rows.items()}
+        early = core.weight_rows / max(len(rows), 1) / 3
+        late = {one: repeats[one] * max(count - early, 0) for one, count in rows.items()}
         work, beside = {one: self._work_cycles(one) for one in group.work}, self._beside_cycles()
 
         def through(ports: int) -> np.ndarray:
-            each_row = repeats * max(row.cycles / ports, row.dram_bytes / memory.bytes_per_cycle)
+            each_row = max(row.cycles / ports, row.dram_bytes / memory.bytes_per_cycle)
             compute = beside + sum(np.maximum(work[one], each_row * late[one]) for one in work)
-            weights = each_row * sum(rows.values())
+            weights = each_row * brought
             exposed = EXPOSED_TRAFFIC * np.minimum(compute, np.maximum(tensors, dram))
             busiest = np.maximum(np.maximum(compute, weights), dram) + exposed
             queued = (ports - 1) * np.minimum(weights, load)  # tiles wait behind the weights on their port
@@ -111,7 +119,26 @@ class _Candidates:
         store = sum(part.cycles for part in stores) + self.latency * len(stores) + reduced_words
         return load, store, np.asarray(sum(part.dram_bytes for part in (*loads, *stores)))
 
+    def _sweeps(self, convolution: Convolution) -> np.ndarray:
+        """How many times it goes through all of its batches."""
+        if not isinstance(convolution, Stretch):
+            return self.tiles
+        return self.tiles // self.tiles_across if convolution.axis else self.tiles_across
+
+    def _stretch_cycles(self, stretch: Stretch) -> np.ndarray:
+        """Each row or column has its own CONVOLVE, and perhaps waits for its own few weights."""
+        down, across = self._blocks(self.group.work[stretch], width=stretch.block)
+        strokes, batch = (
+            (down, across)[stretch.axis] * self._sweeps(stretch),
+            stretch.batches[stretch.size[stretch.axis] // 2],
+        )
+        weights = costs.latency(self.target) + batch.weight_rows * costs.weight_row(self.target).cycles
+        working = strokes * costs.convolve(batch, blocks=0).cycles + down * across * batch.block_cycles
+        return np.maximum(working, strokes * weights)
+
     def _work_cycles(self, convolution: Convolution) -> np.ndarray:
+        if isinstance(convolution, Stretch):
+            return self._stretch_cycles(convolution)
         extents, tiles, block = self.group.work[convolution], self.tiles, convolution.block
         cycles = tiles * float(sum(costs.convolve(batch, blocks=0).cycles for batch in convolution.batches))
         for _, alike in groupby(convolution.batches, attrgetter("rows_together", "can_wrap", "can_run")):

@@ -13,8 +13,8 @@ from ..sizes import Size
 from . import costs
 from .assembler import Access, Assembler
 from .dram import Dram
-from .operations import Reduction, Tensor
-from .tile import Box, Tile
+from .operations import Box, Reduction, Tensor
+from .tile import Tile
 
 
 class Transfers:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ..program.isa import CONVOLVE, ceil_div
 from .operations import Batch, Convolution
+from .stretching import Stretch
 from .tile import Placement
 
 
@@ -20,7 +21,7 @@ class Stroke(NamedTuple):
     """One CONVOLVE. Its first pixel lies `down` and `across` from the corner of what is to be made."""
 
     fields: int  # packed
-    blocks: int
+    blocks: int  # for each of the layer's repeats
     down: int = 0
     across: int = 0
 
@@ -36,6 +37,8 @@ class Walk:
 
     def strokes(self, rows: int, columns: int) -> list[Stroke]:
         one, block, together = self.one, self.one.block, self.batch.rows_together
+        if isinstance(one, Stretch):
+            return [self._through_planes(rows, columns)]
         if one.repeats > 1:
             return [self._over_groups(columns)]
         if self.wraps and one.staggered_rows > 1:
@@ -59,6 +62,17 @@ class Walk:
                 blocks, pixels, wrap=1, block=pixels, x_step=jump, target_step=jump, y_step=period
             )
             yield Stroke(fields, blocks, *divmod(start, width))
+
+    def _through_planes(self, rows: int, columns: int) -> Stroke:
+        """One row, in each plane in turn. Or one column, with whatever lies between its planes."""
+        one, plane, pitch = self.one, self.placement.plane, self.placement.pitch
+        if one.shuffle[1] > 1:
+            rows += (one.repeats - 1) * plane[one.anchor] // pitch[one.anchor]
+            return Stroke(self._fields(rows, 1), ceil_div(rows, one.repeats))
+        fields = self._fields(
+            one.repeats, columns, source_row=plane[one.anchor], target_row=plane[one.output]
+        )
+        return Stroke(fields, ceil_div(columns, one.block))
 
     def _over_groups(self, columns: int) -> Stroke:
         """The map has one row, so the loop over rows is free to go over pairs of groups."""

@@ -50,7 +50,7 @@ class Encoder:
             is_unsigned=read.is_unsigned,
             inputs=read.inputs,
             broadcast=read.broadcast,
-            unpadded=read.carried or self.operation.pointwise,
+            unpadded=read.carried or self.operation.unpadded,
         )
 
 

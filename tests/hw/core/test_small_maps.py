@@ -104,7 +104,7 @@ def test_small_maps_and_strides_fill_a_wide_array(kind, side, least):
 
 FAULTS = {
     "a staggered block's rows": (walks.Walk, "_staggered", "y_step=period", "y_step=1"),
-    "a run is padded": (weight_rows.Encoder, "_step_control", " or self.operation.pointwise", ""),
+    "a run is padded": (weight_rows.Encoder, "_step_control", " or self.operation.unpadded", ""),
     "a pass over wide groups": (walks.Walk, "_over_groups", "2 * t.layout.halves", "2"),
     "a phase's first pixel": (strides.Phases, "_parts", "window.stride, phase)", "window.stride, (0, 0))"),
     "a mean's centre": (small_means, "_by_one_factor", "offset, shift)", "0, shift)"),
