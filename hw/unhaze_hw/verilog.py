@@ -11,7 +11,7 @@ from amaranth.lib import wiring
 import unhaze
 from unhaze.program.target import CoreConfig
 
-from . import tools
+from . import tools, twins
 from .parts import Multipliers
 from .top import NAME, Accelerator
 
@@ -47,6 +47,7 @@ def convert(
     """With no source paths in it, so that equal designs give equal text."""
     command = [str(tools.find("yosys")), "-q", "-"]
     design = _ZERO_FILL.sub("", rtlil.convert(component, name, platform, ports=ports, emit_src=False))
+    design = twins.merged(design)
     passes = "proc -nomux -norom; memory_collect; opt_clean -purge; write_verilog -norename"
     script = f"read_rtlil <<rtlil\n{design}\nrtlil\n{passes}"
     return subprocess.run(command, input=script, check=True, capture_output=True, text=True).stdout
