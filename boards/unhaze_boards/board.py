@@ -105,7 +105,7 @@ def _narrowed(board: Board) -> Board:
     epilogue = min(core.epilogue_pixels, 1 << pixels.bit_length() - 1)
     banks, words = max(1 << (pixels + 1).bit_length(), 2 * epilogue), core.scratchpad_words // 2
     core = replace(core, pixels=pixels, epilogue_pixels=epilogue, banks=banks, scratchpad_words=words)
-    return replace(board, core=replace(core, second_weight_port=False))
+    return replace(board, core=replace(core, second_weight_port=False, winograd=False))
 
 
 def check_version(version: object, known: int) -> None:

@@ -15,6 +15,7 @@ from unhaze.program.target import CoreConfig
 from unhaze.registers import OFFSETS, REGISTERS
 
 _ACCESS = {"read": "read only", "write": "read, write", "strobe": "write 1 to act"}
+_CODES = isa.Engine, isa.Region, isa.Reduction, isa.Action, isa.Role
 
 
 def c_header(config: CoreConfig) -> str:
@@ -135,7 +136,7 @@ A step's row holds weights, and this control word:
 
 ## Codes
 
-{_table(("Code", "Values", "Note"), map(_code, (isa.Engine, isa.Region, isa.Reduction, isa.Action)))}
+{_table(("Code", "Values", "Note"), map(_code, _CODES))}
 """
 
 

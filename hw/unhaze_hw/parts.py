@@ -1,6 +1,7 @@
 """Small pieces that the components share."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value, signed, unsigned
 from amaranth.hdl import ShapeLike
@@ -80,7 +81,10 @@ class Halves:
 
     def in_turn(self, first: Value, second: Value) -> Value:
         """Registers both, and then gives each for half a fabric cycle."""
-        first, second = delayed(self.m, first), delayed(self.m, second)
+        return self.alternating(delayed(self.m, first), delayed(self.m, second))
+
+    def alternating(self, first: Value, second: Value) -> Value:
+        """Likewise, for values that are in registers already."""
         chosen = register(first.shape(), "in_turn")
         for low in range(0, len(chosen), 8):
             bits = slice(low, low + 8)
@@ -111,6 +115,45 @@ def select(m: Module, options: list[Value], index: Value) -> Signal:
     padding = options[-1:] * ((1 << len(index)) - len(options))
     m.d.comb += chosen.eq(Array(options + padding)[index])
     return chosen
+
+
+def chosen(m: Module, options: list[Value], index: Value) -> Value:
+    """Like `select`, for wide values: a tree of four-way multiplexers, each bit of which is one LUT.
+
+    Each is a module of its own, since Yosys takes half as many LUTs again when it sees the whole tree.
+    """
+    while len(options) > 1:
+        fours = [options[first : first + 4] for first in range(0, len(options), 4)]
+        options, index = [_multiplexer(m, four, index[:2]) for four in fours], index[2:]
+    return options[0]
+
+
+def _multiplexer(m: Module, options: list[Value], index: Value) -> Value:
+    m.submodules += (own := Module())
+    for bit in index:
+        options = [
+            Mux(bit, options[n + 1], options[n]) if options[n + 1 :] else options[n]
+            for n in range(0, len(options), 2)
+        ]
+    return named(own, options[0])
+
+
+def added(left: Value, right: Value, carry: Value) -> Value:
+    """`left + right + carry` at the width of `left`, on one carry chain.
+
+    Logic on `right` shares the adder's LUTs, while logic on `left` needs more. Yosys would be free to swap
+    the two in a sum, so this is written as a difference.
+    """
+    return (Cat(0, left) - ~Cat(carry, right))[1 : 1 + len(left)]
+
+
+def connect_all(m: Module, sinks: Any, sources: Any) -> None:
+    """Drives each of the `sinks`, which may be nested in sequences, from its fellow among the `sources`."""
+    if isinstance(sinks, Sequence):
+        for sink, source in zip(sinks, sources, strict=True):
+            connect_all(m, sink, source)
+    else:
+        m.d.comb += sinks.eq(sources)
 
 
 def named(m: Module, value: Value) -> Signal:

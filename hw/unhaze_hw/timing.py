@@ -79,7 +79,9 @@ def fan_out_of_blocks(config: CoreConfig, family: str) -> int:
 
     if not config.double_clock:
         return 0
-    return max(of(MultiplierArray(config.pixels, True)), of(Gate(config.epilogue_pixels, True)))
+    return max(
+        of(MultiplierArray(config.pixels, True, config.winograd)), of(Gate(config.epilogue_pixels, True))
+    )
 
 
 class _FastDomain:

@@ -255,7 +255,7 @@ class OutsizedGraph(RandomGraph):
         """Of more steps than half of the PYNQ-Z2's weight memory holds, and so only on small maps."""
         if math.prod(self.size(source)) > 200:
             return self.thin_stride(source)
-        many = self.linear([self.term(source, self.pick(100, 130), Window())], wide=False)
+        many = self.linear([self.term(source, self.pick(200, 230), Window())], wide=False)
         stride, before = (self.pick(1, 1, 2), self.pick(1, 1, 2, 3)), (self.pick(2, 2, 5), self.pick(2, 2, 5))
         return self.linear(
             [self.term(many, self.channels(), Window((5, 5), stride, before=before, after=(2, 2)))]

@@ -67,8 +67,8 @@ def test_a_copy_saved_on_windows_is_a_new_board(edited, z2):
         ("clock_mhz = 150", "clock_mhz = 0.15", "in megahertz"),
         ("pipeline_pixels = 2", "pipeline_pixels = 3", "pipeline_pixels must be a power of two"),
         ("pipeline_pixels = 2", "pipeline_pixels = 8", "pipeline_pixels must be from 1 to 4"),
-        ("weight_rows = 512", "weight_rows = 8192", "weight_rows must be from 32 to 4096"),
-        ("weight_rows = 512", "weight_rows = 1", "weight_rows must be from"),
+        ("weight_rows = 1024", "weight_rows = 8192", "weight_rows must be from 32 to 4096"),
+        ("weight_rows = 1024", "weight_rows = 1", "weight_rows must be from"),
         ("scratchpad_words = 32768", "scratchpad_words = 524288", "scratchpad_words must be from"),
         ("scratchpad_words = 32768", "scratchpad_words = 4", "scratchpad_words must be from"),
         (

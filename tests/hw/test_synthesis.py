@@ -116,7 +116,7 @@ def test_an_unknown_cell_is_not_taken_as_free(tmp_path):
 def test_the_arrays_netlist_equals_its_rtl(tmp_path):
     """With Yosys's own model of the DSP48E1, in both clock domains."""
     core = load_board("pynq-z2").core
-    array = MultiplierArray(core.pixels, core.double_clock)
+    array = MultiplierArray(core.pixels, core.double_clock, core.winograd)
     for name in ("rtl", "netlist"):
         (tmp_path / f"{name}.v").write_text(verilog.convert(array, name))
     result = synthesise([tmp_path / "netlist.v"], "netlist", "zynq")

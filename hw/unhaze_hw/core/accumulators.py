@@ -8,19 +8,17 @@ from unhaze.graph import ACCUMULATOR_BITS
 from unhaze.program import isa
 from unhaze.program.target import CoreConfig
 
-from ..parts import byte, delayed, delayed_flag, named, register, select
-from .array import SUM_BITS
+from ..parts import byte, chosen, connect_all, delayed, delayed_flag, named, register, select, struct
+from .array import TWO_SUMS
 from .drain import DUE
 from .sequencer import MARKS
+from .totals import ORDERS, Base, Totals
 
 HEADER_INPUTS = isa.FACTOR_INPUT + isa.FACTOR_BITS // 8
 
 SCALING = data.StructLayout(
     {"bias": signed(ACCUMULATOR_BITS), "shift": 5, "negative_shift": 5, "factor": signed(isa.FACTOR_BITS)}
 )
-
-
-_Block = dict[tuple[int, int], Signal]  # by pixel and output
 
 
 def chunk_members(pixels: int) -> dict[str, wiring.Member]:
@@ -39,15 +37,16 @@ class Accumulators(wiring.Component):
     is complete, when `header_used` pulses. `o` is the chunk that was `due` a cycle before.
     """
 
+    LEAD = 1  # cycles by which a step comes before its sums
+
     def __init__(self, config: CoreConfig) -> None:
         self.config = config
         super().__init__(
             {
                 "valid": In(1),
                 "marks": In(MARKS),
-                "action": In(2),
-                "upper": In(1),
-                "sums": In(signed(SUM_BITS)).array(config.pixels, isa.OUTPUTS),
+                "step": In(struct(isa.STEP)),
+                "sums": In(TWO_SUMS).array(config.pixels, isa.LANES),
                 "header": In(HEADER_INPUTS),
                 "weights": In(8 * isa.OUTPUTS).array(HEADER_INPUTS),
                 "header_used": Out(1),
@@ -59,8 +58,8 @@ class Accumulators(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         complete = delayed_flag(m, self.valid & self.marks.last)
-        m.d.comb += self.header_used.eq(complete & delayed(m, self.marks.opens_pass))
-        sums, operands = self._accumulate(m, complete)
+        m.d.sync += self.header_used.eq(complete & delayed(m, self.marks.opens_pass))
+        pixels = self._accumulate(m, complete)
         scaling = self._scaling(m)
         upper, chunk = self.due.upper, self.due.chunk
 
@@ -71,39 +70,38 @@ class Accumulators(wiring.Component):
             outputs = (lane, isa.LANES + lane)
             m.d.sync += self.o.scaling[lane].eq(select(m, [scaling[output] for output in outputs], upper))
             for pixel in range(width):
-                places = [(p, output) for p in range(pixel, self.config.pixels, width) for output in outputs]
-                for port, held in ((self.o.sums, sums), (self.o.operands, operands)):
-                    chosen = select(m, [held[place] for place in places], index)
-                    m.d.comb += port[pixel][lane].eq(delayed(m, chosen))
+                held = [Cat(each.sums[n], each.operands[n]) for each in pixels[pixel::width] for n in outputs]
+                port = Cat(self.o.sums[pixel][lane], self.o.operands[pixel][lane])
+                m.d.comb += port.eq(delayed(m, chosen(m, held, index)))
         return m
 
-    def _accumulate(self, m: Module, complete: Value) -> tuple[_Block, _Block]:
-        """Returns the last complete block's sums and operands."""
-        first = self.marks.first
-        takes_operand = self.action >= isa.Action.OPERAND
-        adds = named(m, self.valid & ~takes_operand)
-        clears = named(m, self.valid & takes_operand & first)
-        shifts = named(m, self.action == isa.Action.SHIFT_ADD)
-        replaces = named(m, self.action == isa.Action.OPERAND)
-        plane_takes = [named(m, self.valid & takes_operand & (self.upper == plane)) for plane in (0, 1)]
+    def _accumulate(self, m: Module, complete: Value) -> list[Totals]:
+        step, first, below = self.step, self.marks.first, register(1)
+        takes_operand = step.action >= isa.Action.OPERAND
+        orders = Signal(ORDERS)
+        m.d.comb += [
+            orders.adds.eq(self.valid & ~takes_operand),
+            orders.begins.eq(self.valid & first),
+            orders.replaces.eq(step.action == isa.Action.OPERAND),
+            orders.takes.eq(self.valid & takes_operand),
+            orders.upper.eq(step.upper),
+            orders.hands_over.eq(complete),
+        ]
+        with m.If(orders.adds):
+            m.d.sync += below.eq(step.below)
+        with m.If(first):
+            m.d.comb += orders.base.eq(Base.ZERO)
+        with m.Elif((step.below != below) & self.config.winograd):
+            m.d.comb += orders.base.eq(Base.OTHER_ROW)
+        with m.Else():
+            m.d.comb += orders.base.eq(Mux(step.action == isa.Action.SHIFT_ADD, Base.SHIFTED, Base.TOTAL))
 
-        sums, operands = {}, {}
-        for pixel in range(self.config.pixels):
-            for output in range(isa.OUTPUTS):
-                value = self.sums[pixel][output]
-                total, operand = register(signed(ACCUMULATOR_BITS), "total"), register(signed(8), "operand")
-                kept = Mux(first, 0, Mux(shifts, total << isa.DIGIT_BITS, total))[:ACCUMULATOR_BITS]
-                with m.If(clears):
-                    m.d.sync += total.eq(0)
-                with m.Elif(adds):
-                    m.d.sync += total.eq(value + kept.as_signed())
-                offered = value[:8].as_signed()
-                with m.If(plane_takes[output // isa.LANES] & (replaces | (offered > operand))):
-                    m.d.sync += operand.eq(offered)
-                sums[pixel, output], operands[pixel, output] = register(total.shape()), register(8)
-                with m.If(complete):
-                    m.d.sync += [sums[pixel, output].eq(total), operands[pixel, output].eq(operand)]
-        return sums, operands
+        pixels = [Totals(self.config.winograd) for _ in self.sums]
+        for number, (totals, sums) in enumerate(zip(pixels, self.sums, strict=True)):
+            m.submodules[f"pixel{number}"] = totals
+            m.d.comb += totals.orders.eq(orders)
+            connect_all(m, totals.i, sums)
+        return pixels
 
     def _scaling(self, m: Module) -> list[Value]:
         """Each output's bias and shifts, for the block that is being handed over."""

@@ -77,7 +77,7 @@ class Engines(wiring.Component):
             *(sink.eq(word) for sink, word in zip(convolver.words, scratchpad.words, strict=True)),
         ]
         self._load(m, load, scratchpad, convolver, self._weights(m, weights, convolver))
-        self._store(m, store, scratchpad, convolver)
+        self._store(m, store, convolver)
         return m
 
     def _transfer(self, m: Module, issuer: Issuer, block: stream.Interface, wanted: ValueLike = 1) -> Value:
@@ -127,13 +127,14 @@ class Engines(wiring.Component):
             filler.instruction.eq(issuer.instruction),
             filler.start.eq(issuer.start),
             weights.row.eq(convolver.row),
+            convolver.tied.eq(weights.tied),
             convolver.control.eq(weights.control),
             *(sink.eq(row) for sink, row in zip(convolver.weights, weights.weights, strict=True)),
             issuer.busy.eq(self._transfer(m, issuer, self.weight_block)),
         ]
         return others[0] if others else None
 
-    def _store(self, m: Module, issuer: Issuer, scratchpad: Scratchpad, convolver: Convolver) -> None:
+    def _store(self, m: Module, issuer: Issuer, convolver: Convolver) -> None:
         m.submodules.storer = storer = Storer(self.config)
         m.submodules.reducer = reducer = Reducer()
         wiring.connect(m, storer.borrow, convolver.borrow)
@@ -146,7 +147,6 @@ class Engines(wiring.Component):
         m.d.comb += [
             storer.instruction.eq(issuer.instruction),
             storer.start.eq(start & ~resolves),
-            *(sink.eq(word) for sink, word in zip(storer.words, scratchpad.words, strict=True)),
             storer.o.ready.eq(reduces & reducer.i.ready | self.store_data.ready),
             reducer.instruction.eq(issuer.instruction),
             reducer.start.eq(start & resolves),

@@ -53,8 +53,10 @@ class Epilogue(wiring.Component):
                 delayed_briskly(m, Cat(field[:4], field[4] | self.place.high_half), gate.delay)
                 for field in (scaling.shift, scaling.negative_shift)
             )
-            for pixel, word in enumerate(results):
-                m.submodules[f"lane{pixel}_{lane}"] = unit = Requantiser()
+            units = [Requantiser() for _ in results]
+            entries = self._looked_up(m, [byte(unit.o, 0) for unit in units], lane)
+            for pixel, (word, unit) in enumerate(zip(results, units, strict=True)):
+                m.submodules[f"lane{pixel}_{lane}"] = unit
                 m.d.comb += [
                     gate.sums[pixel].eq(self.i.sums[pixel][lane]),
                     gate.operands[pixel].eq(self._operand(pixel, lane)),
@@ -66,7 +68,7 @@ class Epilogue(wiring.Component):
                     unit.truncates.eq(truncates),
                 ]
                 value = delayed(m, Mux(high_bytes, byte(unit.o, 1), byte(unit.o, 0)))
-                word.append(delayed(m, Mux(job.lookup, self._looked_up(m, value, lane), delayed(m, value))))
+                word.append(delayed(m, Mux(job.lookup, entries[pixel], delayed(m, value))))
 
         place = self.o.place
         m.d.comb += [port.eq(Cat(word)) for port, word in zip(self.o.words, results, strict=True)]
@@ -84,14 +86,20 @@ class Epilogue(wiring.Component):
             return stepped
         return Mux(job.side, byte(self.side_words[pixel], lane) ^ job.unsigned_operands << 7, stepped)
 
-    def _looked_up(self, m: Module, value: Value, lane: int) -> Value:
-        table = memory.Memory(shape=8, depth=isa.TABLE_ENTRIES, init=[], attrs={"ram_style": "distributed"})
-        m.submodules += table
-        write, read = table.write_port(), table.read_port(domain="comb")
-        m.d.comb += [
-            write.en.eq(self.table.valid),
-            write.addr.eq(self.table.index),
-            write.data.eq(byte(self.table.word, lane)),
-            read.addr.eq(value),
-        ]
-        return delayed(m, read.data)
+    def _looked_up(self, m: Module, values: list[Value], lane: int) -> list[Value]:
+        """Two cycles later. Two pixels share a block RAM, which is filled through the first one's port."""
+        entries = []
+        for first in range(0, len(values), 2):
+            table = memory.Memory(shape=8, depth=isa.TABLE_ENTRIES, init=[], attrs={"ram_style": "block"})
+            m.submodules += table
+            write = table.write_port()
+            m.d.comb += [
+                write.en.eq(self.table.valid),
+                write.addr.eq(Mux(self.table.valid, self.table.index, values[first])),
+                write.data.eq(byte(self.table.word, lane)),
+            ]
+            for address in (write.addr, *values[first + 1 : first + 2]):
+                read = table.read_port()
+                m.d.comb += read.addr.eq(address)
+                entries.append(delayed(m, read.data))
+        return entries

@@ -10,9 +10,9 @@ from amaranth.lib.wiring import In, Out
 from unhaze.program.isa import ADDRESS_BITS, words_per_cycle
 from unhaze.program.target import CoreConfig
 
-from ..parts import WORD_BITS, delayed, delayed_flag, log2, named, register, select
+from ..parts import WORD_BITS, chosen, delayed, delayed_flag, log2, named, register
 
-STAGE_BITS = 3  # of a rotation, between registers
+STAGE_BITS = 4  # of a rotation, between registers
 
 
 def write_members(words: int) -> dict[str, wiring.Member]:
@@ -40,8 +40,8 @@ class Scratchpad(wiring.Component):
     `words` follows `address` by `read_delay`. `result` lands two cycles later. `load` waits while
     the two want the same bank; `loading` says that it has yet to land.
 
-    A `side` read borrows the write port, and holds a result back by a cycle. So while there are any,
-    neither they nor the results may come in two cycles running.
+    A `side` read borrows the write port, and holds a result back by a cycle. So while the two can meet,
+    neither may come in two cycles running.
     """
 
     def __init__(self, config: CoreConfig) -> None:
@@ -52,7 +52,7 @@ class Scratchpad(wiring.Component):
             {
                 "address": In(ADDRESS_BITS),
                 "words": Out(WORD_BITS).array(config.banks),
-                "side": In(wiring.Signature(side_members(config.epilogue_pixels))),
+                "side": In(wiring.Signature(side_members(config.banks))),
                 "result": In(wiring.Signature(write_members(config.epilogue_pixels))),
                 "load": In(wiring.Signature(write_members(words_per_cycle(config.bus_bytes)))),
                 "loading": Out(1),
@@ -105,14 +105,14 @@ class Scratchpad(wiring.Component):
 
     def _rotate(self, m: Module, words: list[Value], turn: Value, ports: Sequence[Signal]) -> None:
         """From the order of the banks to that of the addresses."""
-        for low in range(0, self.bank_bits, STAGE_BITS):
-            steps = turn[low : low + STAGE_BITS]
-            options = [
-                [words[(n + (k << low)) % len(words)] for k in range(1 << len(steps))]
+        for low in range(0, self.bank_bits, 2):
+            steps = turn[low : low + 2]
+            words = [
+                chosen(m, [words[(n + (k << low)) % len(words)] for k in range(1 << len(steps))], steps)
                 for n in range(len(words))
             ]
-            words = [delayed(m, select(m, choices, steps)) for choices in options]
-            turn = delayed(m, turn)
+            if (low + 2) % STAGE_BITS == 0 or low + 2 >= self.bank_bits:
+                words, turn = [delayed(m, word) for word in words], delayed(m, turn)
         m.d.comb += [port.eq(word) for port, word in zip(ports, words, strict=False)]
 
     def _banks(self, address: Value, pattern: ValueLike) -> Value:
@@ -144,7 +144,7 @@ class Scratchpad(wiring.Component):
         for slot in range(slots):
             distance = named(m, (slot - place.address[: log2(slots)])[: log2(slots)])
             index = Mux(place.scatter & scatters, distance >> 1, distance)
-            new_words.append(select(m, list(port.words), index[: log2(len(port.words))]))
+            new_words.append(chosen(m, list(port.words), index[: log2(len(port.words))]))
         new_rows = self._rows(m, place.address)
         with m.If(port.place.ready):
             m.d.sync += wanted.eq(self._banks(place.address, pattern))

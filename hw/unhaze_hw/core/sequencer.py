@@ -12,14 +12,15 @@ CONTROL_DELAY = 2  # from a row's number to its control word
 
 # What the accumulators and the epilogue need to know of a step's block.
 MARKS = data.StructLayout(
-    {"first": 1, "last": 1, "opens_pass": 1, "both": 1, "pixels": 6}
+    {"first": 1, "last": 1, "opens_pass": 1, "both": 1, "lone": 1, "pixels": 6}
     | dict.fromkeys(("target", "side_offset"), isa.ADDRESS_BITS)
 )
 
 
 class Sequencer(wiring.Component):
-    """Names one row of the weight memory in each cycle, unless told to `pause`.
+    """Names one row of the weight memory in each cycle, unless told to `pause` while it `can_pause`.
 
+    It cannot after a step that is `tied` to the next, nor after a cycle in which it `runs_on`.
     A block's last step is held back until the epilogue will have finished the block before.
     The next `header` is read only once `header_used` says that the last one has been taken up.
     """
@@ -31,6 +32,9 @@ class Sequencer(wiring.Component):
                 "start": In(1),
                 "busy": Out(1),
                 "pause": In(1),
+                "can_pause": Out(1, init=1),
+                "tied": In(1),
+                "runs_on": In(1),
                 "header_used": In(1),
                 "row": Out(12),
                 "control": In(8 * isa.CONTROL_BYTES),
@@ -55,11 +59,14 @@ class Sequencer(wiring.Component):
         cool, last_row, ends_row = cooldown[-1], rows[-1], columns[-1]
         header_waiting, header_arrived = Signal(), delayed_flag(m, self.header, CONTROL_DELAY)
         carried = delayed(m, (job.columns - job.block)[:14])
+        target_row = delayed(m, Mux(job.paired, job.target_row << 1, job.target_row)[: isa.ADDRESS_BITS])
+        m.d.sync += self.can_pause.eq(~(self.step & self.tied) & ~self.runs_on)
 
         m.d.comb += [
             marks.last.eq(steps[-1]),
             marks.first.eq(self.row == first_row),
-            marks.both.eq(both & ~(job.odd & last_row)),
+            marks.lone.eq(job.odd & last_row),
+            marks.both.eq(both & (job.paired | ~marks.lone)),
             marks.pixels.eq(job.block + Mux(ends_row & (last_row | ~job.wrap), columns[:6] + 1, 0)),
             marks.opens_pass.eq(opens_pass),
             marks.target.eq(target),
@@ -94,7 +101,7 @@ class Sequencer(wiring.Component):
                 begin_row(job.source, job.target + header.offset)
                 with m.If(header_arrived):
                     m.next = "run"
-            with m.State("run"), m.If(~self.pause & (~marks.last | cool)):
+            with m.State("run"), m.If(~(self.pause & self.can_pause) & (~marks.last | cool)):
                 m.d.comb += self.step.eq(1)
                 m.d.sync += [self.row.eq(self.row + 1), steps.eq(steps - 1)]
                 with m.If(marks.last):
@@ -106,7 +113,7 @@ class Sequencer(wiring.Component):
                     with m.If(ends_row & job.wrap):
                         m.d.sync += [columns.eq(columns + carried), self.x.eq(self.x - carried)]
                     with m.Elif(ends_row):
-                        begin_row(row_source + job.source_row, row_target + job.target_row)
+                        begin_row(row_source + job.source_row, row_target + target_row)
                     with m.If(~ends_row | ~last_row):
                         m.d.sync += self.row.eq(first_row)
                     with m.Else():

@@ -7,13 +7,13 @@ from amaranth.lib.wiring import In, Out
 from unhaze.program import isa
 from unhaze.program.target import CoreConfig
 
-from ..parts import WORD_BITS, delayed, log2, named, register, select, struct
+from ..parts import WORD_BITS, chosen, delayed, log2, named, register, struct
 from .convolver import borrow_members
 from .cursor import follow_runs
 
 
 class Storer(wiring.Component):
-    """Gives a piece a cycle. Each read costs the array a cycle, so it takes a word from every bank."""
+    """Gives a piece a cycle. A read can cost the array a cycle, so it takes a word from every bank."""
 
     def __init__(self, config: CoreConfig) -> None:
         self.banks, self.piece_words = config.banks, isa.words_per_cycle(config.bus_bytes)
@@ -23,8 +23,7 @@ class Storer(wiring.Component):
                 "instruction": In(struct(isa.TRANSFER)),
                 "start": In(1),
                 "busy": Out(1),
-                "borrow": Out(wiring.Signature(borrow_members())),
-                "words": In(WORD_BITS).array(config.banks),
+                "borrow": Out(wiring.Signature(borrow_members(config.banks))),
                 "o": Out(stream.Signature(piece)),
             }
         )
@@ -32,11 +31,12 @@ class Storer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         job, request, bank_bits = self.instruction, self.borrow.request, log2(self.banks)
+        served = named(m, request & self.borrow.granted)
         columns, plane, rows = register(14), register(12), register(14)  # columns are counted less one
         reading, claimed, landed, leaving = Signal(), Signal(), Signal(), Signal()
         ends_run = named(m, columns[bank_bits:] == 0)
         ends_row = named(m, ends_run & (plane == delayed(m, job.planes - 1)))
-        address = follow_runs(m, job, self.start, request, self.banks, ends_run, ends_row)
+        address = follow_runs(m, job, self.start, served, self.banks, ends_run, ends_row)
         m.d.comb += [
             self.borrow.address.eq(address),
             self.busy.eq(reading | claimed | leaving | self.o.valid),
@@ -44,8 +44,8 @@ class Storer(wiring.Component):
 
         batch = data.StructLayout({"final": bank_bits, "plane": 12})
         coming, going = register(batch), register(batch)
-        m.d.sync += request.eq(reading & ~claimed & ~request)
-        with m.If(request):
+        m.d.sync += request.eq(reading & ~claimed & ~served)
+        with m.If(served):
             m.d.sync += [claimed.eq(1), coming.plane.eq(plane), coming.final.eq(Mux(ends_run, columns, -1))]
             m.d.sync += columns.eq(Mux(ends_run, job.columns - 1, columns - self.banks))
             with m.If(ends_row):
@@ -58,13 +58,16 @@ class Storer(wiring.Component):
         # One batch lands while the one before it leaves.
         landing, held = ([register(WORD_BITS) for _ in range(self.banks)] for _ in range(2))
         with m.If(self.borrow.arrived):
-            m.d.sync += [landed.eq(1), *(old.eq(new) for old, new in zip(landing, self.words, strict=True))]
+            m.d.sync += [
+                landed.eq(1),
+                *(old.eq(new) for old, new in zip(landing, self.borrow.words, strict=True)),
+            ]
         index = register(bank_bits)
         pairs = delayed(m, job.piece_bytes > isa.LANES)
         advances = named(m, ~self.o.valid | self.o.ready)
         at_final = Mux(pairs, index[1:] == going.final[1:], index == going.final)
         finishes = named(m, advances & at_final)
-        piece = [select(m, held, index), select(m, held[1::2], index[1:])][: self.piece_words]
+        piece = [chosen(m, held[n :: n + 1], index[n:]) for n in range(self.piece_words)]
         with m.If(advances):
             m.d.sync += [
                 self.o.valid.eq(leaving),

@@ -61,6 +61,7 @@ class WeightMemory(wiring.Component):
 
     `control` follows `row` by `CONTROL_DELAY` cycles, and `weights[i]` by `delays[i]`.
     Reading each input's RAM later is far cheaper than holding its 18 bytes back.
+    `tied` says at once that the next step must follow this one with no gap, as its role requires.
     """
 
     def __init__(self, config: CoreConfig, delays: list[int]) -> None:
@@ -69,6 +70,7 @@ class WeightMemory(wiring.Component):
         super().__init__(
             {
                 "row": In(12),
+                "tied": Out(1),
                 "control": Out(8 * isa.CONTROL_BYTES),
                 "weights": Out(8 * isa.OUTPUTS).array(isa.LANES),
             }
@@ -88,6 +90,16 @@ class WeightMemory(wiring.Component):
                 Mux(second.complete, second.row, row),
                 named(m, Mux(second.complete, second.data, data)),
             )
+
+        if self.config.winograd:
+            role = struct(isa.STEP)(data[8 * isa.WEIGHT_BYTES :][: isa.STEP.bits]).role
+            attrs = {"ram_style": "distributed"}
+            m.submodules.ties = ties = memory.Memory(
+                shape=1, depth=self.config.weight_rows, init=[], attrs=attrs
+            )
+            write, read = ties.write_port(), ties.read_port(domain="comb")
+            m.d.comb += [write.en.eq(complete), write.addr.eq(row), write.data.eq(role[:2].any())]
+            m.d.comb += [read.addr.eq(self.row), self.tied.eq(read.data)]
 
         offset = 0
         for port, delay in zip([*self.weights, self.control], [*self.delays, CONTROL_DELAY], strict=True):

@@ -8,7 +8,7 @@ from typing import Any
 
 import cocotb
 import numpy as np
-from amaranth import ClockDomain, Module
+from amaranth import ClockDomain, Module, Shape
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from cocotb.clock import Clock
@@ -16,11 +16,12 @@ from cocotb.triggers import ClockCycles, FallingEdge, RisingEdge, Timer
 from cocotbext.axi import AxiBus, AxiRam
 
 from unhaze.compiler.weight_rows import packed
+from unhaze.compiler.winograd import within_limits
 from unhaze.program import isa
 from unhaze.registers import LENGTH_GRAIN
 from unhaze_hw import axi
 from unhaze_hw.bursts import BLOCK
-from unhaze_hw.core.array import MultiplierArray
+from unhaze_hw.core.array import TWO_SUMS, MultiplierArray
 from unhaze_hw.core.gate import PRODUCT_BITS, Gate
 from unhaze_hw.core.reducer import Divider
 from unhaze_hw.core.requantiser import Requantiser
@@ -29,6 +30,7 @@ from unhaze_hw.dma import BlockReader, BlockWriter
 from .stalls import stall
 
 BUS_BYTES, PIECE_BYTES, PIXELS = 8, 9, 2
+ARRAY = MultiplierArray(PIXELS, double_clock=True, winograd=True)  # for its delays
 
 
 class Blocks(wiring.Component):
@@ -36,7 +38,7 @@ class Blocks(wiring.Component):
 
     def __init__(self) -> None:
         self.blocks: dict[str, Any] = {
-            "array": MultiplierArray(PIXELS, double_clock=True),
+            "array": MultiplierArray(PIXELS, double_clock=True, winograd=True),
             "gate": Gate(PIXELS, double_clock=True),
             "lane": Requantiser(),
             "divider": Divider(),
@@ -49,7 +51,7 @@ class Blocks(wiring.Component):
             for path, member, port in block.signature.flatten(block)
             if path[0] != "axi"
         }
-        members = {name: member.flow(member.shape) for name, (member, _) in self.ports.items()}
+        members = {name: member.flow(Shape.cast(member.shape)) for name, (member, _) in self.ports.items()}
         for port in (axi.read_port, axi.write_port):
             members |= axi.pins("m_axi", port(BUS_BYTES), BUS_BYTES)
         super().__init__(members | {"clk2x": In(1)})
@@ -84,36 +86,73 @@ def _word(values: np.ndarray) -> int:
     return int.from_bytes(values.astype(np.uint8).tobytes(), "little")
 
 
-@cocotb.test()
-async def array_keeps_its_two_products_apart(dut: Any) -> None:
-    """With the largest activations, and weights whose magnitudes sum to the very limit."""
-    noise, model, steps = await _start(dut), MultiplierArray(PIXELS, double_clock=True), 200
-    windows = noise.choice([-128, -128, 127, -1, 0, 77], (steps, PIXELS + 2, isa.LANES))
-    windows[::5] = -128
-    signs = noise.choice([-1, 1], (steps, isa.LANES, isa.OUTPUTS))
-    signs[::10], signs[5::10] = 1, -1
-    sizes = np.array([127, 127, 127, 120, 5, 2, 2, 1, 0])
-    assert sizes.sum() == isa.LANE_LIMIT
-    weights = signs * noise.permuted(np.broadcast_to(sizes[:, None], signs.shape), axis=1)
-    modes = noise.integers(len(isa.Inputs), size=steps)
-
-    for cycle in range(steps + model.delay):
+async def _array_sums(
+    dut: Any, windows: np.ndarray, weights: np.ndarray, modes: np.ndarray, roles: np.ndarray
+) -> np.ndarray:
+    """By step, pixel and output."""
+    steps, sums = len(windows), np.zeros((len(windows), PIXELS, isa.OUTPUTS), np.int64)
+    for cycle in range(steps + ARRAY.delay):
         # The fast domain samples the weights at the fabric's falling edge, so they must change before it.
         await RisingEdge(dut.clk)
         await Timer(1, "ns")
         if cycle < steps:
-            dut.array_inputs.value = int(modes[cycle])
+            dut.array_inputs.value, dut.array_role.value = int(modes[cycle]), int(roles[cycle])
             for pixel, word in enumerate(windows[cycle]):
                 dut[f"array_window_{pixel}"].value = _word(word)
         for lane in range(isa.LANES):
-            row = weights[(cycle - model.weight_delay(lane)) % steps, lane]
+            row = weights[(cycle - ARRAY.weight_delay(lane)) % steps, lane]
             dut[f"array_weights_{lane}"].value = _word(packed(row[: isa.LANES], row[isa.LANES :]))
-        for pixel, output in product(range(PIXELS), range(isa.OUTPUTS * (cycle >= model.delay))):
-            step = cycle - model.delay
-            near = windows[step, pixel : pixel + 3]
-            depthwise = np.concatenate([near[:, output % isa.LANES], near[0, 3:]])
-            inputs = (near[0], depthwise, near[:, :3].ravel(), near[:, 3:6].ravel())[modes[step]]
-            assert dut[f"array_sums_{pixel}_{output}"].value.to_signed() == inputs @ weights[step, :, output]
+        for pixel, output in product(range(PIXELS), range(isa.LANES * (cycle >= ARRAY.delay))):
+            two = TWO_SUMS.from_bits(int(dut[f"array_sums_{pixel}_{output}"].value))
+            sums[cycle - ARRAY.delay, pixel, output :: isa.LANES] = two.low, two.high + (two.low < 0)
+    return sums
+
+
+def _spread(noise: np.random.Generator, sizes: list[int], steps: int) -> np.ndarray:
+    """Weights of these magnitudes for each output, now and then all of one sign."""
+    signs = noise.choice([-1, 1], (steps, isa.LANES, isa.OUTPUTS))
+    signs[::10], signs[5::10] = 1, -1
+    return signs * noise.permuted(np.broadcast_to(np.array(sizes)[:, None], signs.shape), axis=1)
+
+
+@cocotb.test()
+async def array_keeps_its_two_products_apart(dut: Any) -> None:
+    """With the largest activations, and weights whose magnitudes sum to the very limit."""
+    noise, steps, sizes = await _start(dut), 200, [127, 127, 127, 120, 5, 2, 2, 1, 0]
+    assert sum(sizes) == isa.LANE_LIMIT
+    windows = noise.choice([-128, -128, 127, -1, 0, 77], (steps, PIXELS + 2, isa.LANES))
+    windows[::5] = -128
+    weights, modes = _spread(noise, sizes, steps), noise.integers(len(isa.Inputs), size=steps)
+    sums = await _array_sums(dut, windows, weights, modes, 0 * modes)
+    for step, pixel, output in np.ndindex(sums.shape):
+        near = windows[step, pixel : pixel + 3]
+        depthwise = np.concatenate([near[:, output % isa.LANES], near[0, 3:]])
+        inputs = (near[0], depthwise, near[:, :3].ravel(), near[:, 3:6].ravel())[modes[step]]
+        assert sums[step, pixel, output] == inputs @ weights[step, :, output]
+
+
+@cocotb.test()
+async def array_makes_two_rows_in_four_steps(dut: Any) -> None:
+    """At Winograd's limits, where the middle steps' own sums overflow their lanes."""
+    noise, runs, outer = await _start(dut), 40, [29] * 8 + [25]
+    assert sum(outer) == isa.DIFFERENCE_LIMIT
+    top, middle = _spread(noise, outer, runs), _spread(noise, [127, 127, 127, 120, 5, 2, 2, 1, 0], runs)
+    bottom, rows = -top, noise.choice([-128, 127], (4, runs, PIXELS + 2, isa.LANES))
+    rows[:, ::5] = np.array([127, -128, -128, 127])[:, None, None, None]
+    middle[1::2], bottom[1::2] = middle[1::2] // 4, noise.integers(-14, 15, top[1::2].shape)
+    assert within_limits(top, middle, bottom).all()
+
+    weights = np.stack([bottom, top + middle + bottom, top - middle + bottom, top], 1).reshape(
+        -1, *top.shape[1:]
+    )
+    windows, roles = (
+        rows[[3, 1, 2, 0]].swapaxes(0, 1).reshape(4 * runs, -1, isa.LANES),
+        np.tile([1, 2, 3, 4], runs),
+    )
+    sums = await _array_sums(dut, windows, weights, 0 * roles, roles)
+    for first, found in enumerate((sums[2::4] + sums[3::4], sums[::4] + sums[1::4])):
+        expected = (rows[first : first + 3, :, :PIXELS] @ np.stack([top, middle, bottom])).sum(0)
+        assert (found == expected).all()
 
 
 @cocotb.test()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graph import Node, Term, Window
-from ..program.isa import DIGIT_BITS, LANE_LIMIT, LANES, NEIGHBOURS, Inputs, ceil_div
+from ..program.isa import DIGIT_BITS, LANE_LIMIT, LANES, NEIGHBOURS, WEIGHT_LIMIT, Inputs, ceil_div
 
 NARROW = LANES // NEIGHBOURS  # channels in a narrow step
 
@@ -25,6 +25,9 @@ class Read(NamedTuple):
     is_unsigned: bool = False
     broadcast: bool = False
     carried: bool = False  # it reads the sums that the pass before put down, and no source
+
+    def lower(self, rows: int) -> "Read":
+        return self if self.broadcast else self._replace(dy=self.dy + rows)
 
 
 Phase = slice | np.ndarray  # picks the outputs of one phase of a pixel shuffle
@@ -142,7 +145,8 @@ def digits(blocks: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
             indices, blocks = indices[left], blocks[left]
         size = np.abs(blocks)
         # A sum can wrap only where a weight is too large anyway.
-        safe = (size.max(axis=(1, 2)) <= 127) & (np.einsum("bio->bo", size).max(axis=1) <= LANE_LIMIT)
+        safe = size.max(axis=(1, 2)) <= WEIGHT_LIMIT
+        safe &= np.einsum("bio->bo", size).max(axis=1) <= LANE_LIMIT
         lowest, rest = blocks.astype(np.int8), blocks[~safe]
         lowest[~safe] = (rest + half) % (2 * half) - half
         used = lowest.any(axis=(1, 2))

@@ -48,7 +48,7 @@ class Convolves:
 
         def source(read: Read) -> int:
             if read.carried and one.carry:
-                return tile.address(one.carry) - anchor + read.plane * placement.plane[one.carry]
+                return tile.address(one.carry, read.dy) - anchor + read.plane * placement.plane[one.carry]
             if read.source is None:
                 return 0
             tensor = one.tensors[read.source, read.broadcast]

@@ -10,7 +10,7 @@ from ..program.isa import Opcode
 from ..program.target import Target
 from .operations import Batch
 
-CONVOLVE_CYCLES = 41  # to fill and empty the array's pipeline
+CONVOLVE_CYCLES = 44  # to fill and empty the array's pipeline
 PASS_CYCLES = 4  # to read a header
 TRANSFER_CYCLES = 19  # beside the memory's latency
 RUN_CYCLES = 2  # on the address channel
@@ -26,8 +26,9 @@ class Traffic(NamedTuple):
 class Cost(NamedTuple):
     cycles: float  # with the DRAM to itself
     dram_bytes: float = 0
-    borrows: int = 0  # cycles taken from the array
+    borrows: int = 0  # reads of the scratchpad, for a store
     writes: float = 0  # to the scratchpad: a CONVOLVE's words, or a load's pieces
+    yields: float = 0  # as in `Batch`
 
 
 def piece_bytes(pixel_bytes: int, target: Target) -> int:
@@ -62,7 +63,7 @@ def weight_row(target: Target) -> Traffic:
 
 def convolve(batch: Batch, blocks: int) -> Cost:
     cycles = CONVOLVE_CYCLES + len(batch.passes) * PASS_CYCLES + blocks * batch.block_cycles
-    return Cost(cycles, writes=blocks * batch.block_words)
+    return Cost(cycles, writes=blocks * batch.block_words, yields=batch.yields)
 
 
 def transfer(

@@ -35,22 +35,23 @@ def predict(schedule: Schedule) -> list[Layer]:
     writing = [0.0] * len(Engine)
     done, demands = [0] * len(Engine), [0.0] * len(Engine)  # in bytes a cycle
     left: dict[int, float] = {}  # for each engine at work, its cycles at full speed
-    borrowing, unclaimed = 0.0, float(START_CYCLES)
+    borrowing, yielding, unclaimed = 0.0, 0.0, float(START_CYCLES)
     while True:
         for engine, chain in enumerate(chains):
             if engine not in left and done[engine] < len(chain):
                 instruction = chain[done[engine]]
                 if all(map(ge, done, instruction.after)):
-                    cycles, dram_bytes, borrows, writes = instruction.cost
+                    cycles, dram_bytes, borrows, writes, yields = instruction.cost
                     writing[engine] = writes / cycles
                     left[engine], demands[engine] = cycles, dram_bytes / cycles
                     borrowing = borrows / cycles if engine == store else borrowing
+                    yielding = yields if engine == compute else yielding
                     layers[instruction.layer].dram_bytes += dram_bytes + isa.INSTRUCTION_BYTES
         if not left:
             break
         share = supply / max(supply, sum(demands))
         speeds = [share if demand else 1.0 for demand in demands]
-        speeds[compute] -= speeds[store] * borrowing if store in left else 0
+        speeds[compute] -= speeds[store] * borrowing * yielding if store in left else 0
         if compute in left and load in left and writing[load]:
             speeds[load] = min(speeds[load], (1 - clash * writing[compute]) / writing[load])
         elapsed, first = min([(cycles / speeds[engine], engine) for engine, cycles in left.items()])

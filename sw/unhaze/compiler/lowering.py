@@ -167,6 +167,7 @@ class Lowering:
         operation = self._convolution(node, output, reads, shuffle)
         style = Style(broadcast, operation.stride[0], shuffle, groups, operation.wrapping_gain)
         self._choose_passes(operation, node, style)
+        operation.whole_passes = operation.passes
         operation.passes = passes = in_parts(operation.passes, self.core.weight_rows)
         if groups == 2 and operation.size[0] == 1 and not passes[0].carries and treats_channels_alike(node):
             operation.passes, operation.repeats = passes[:1], len(passes)

@@ -49,6 +49,7 @@ class Batch:
     block_words: int  # that a block writes
     can_wrap: bool
     can_run: bool
+    yields: float  # the share of a store's reads that stop the array, since no other port is idle
 
     @cached_property
     def weight_rows(self) -> int:
@@ -57,6 +58,10 @@ class Batch:
     @cached_property
     def rows_together(self) -> int:
         return self.passes[0].rows
+
+    @cached_property
+    def apart(self) -> int:
+        return self.passes[0].apart
 
     @cached_property
     def carries(self) -> bool:
@@ -75,6 +80,7 @@ class Convolution:
     tensors: dict[tuple[Node | None, bool], Tensor] = field(default_factory=dict)
     reads: dict[Tensor, Reach] = field(default_factory=dict)
     passes: list[Pass] = field(default_factory=list)
+    whole_passes: list[Pass] = field(default_factory=list)  # before the long ones are cut into parts
     operand: Node | None = None  # what the epilogue multiplies by, if `gated`, or else adds
     gated: bool = False
     side: bool = False  # the epilogue reads the operand itself
@@ -198,24 +204,29 @@ class Convolution:
 
     def _batch(self, passes: list[Pass]) -> Batch:
         planes = isa.SUM_PLANES if passes[0].carries else self.output.layout.halves
-        cycles = sum(max(len(one.steps), self.period(one, self.side, self.block)) for one in passes)
+        periods = [self.period(one, self.side, self.block) for one in passes]
+        cycles = sum(max(len(one.steps), period) for one, period in zip(passes, periods, strict=True))
         return Batch(
             passes,
             self.repeats * cycles,
             self.repeats * sum(1 + one.both for one in passes) * self.block * planes,
             all(self._can_wrap(one, self.block) for one in passes),
             all(map(self._can_run, passes)),
+            sum(periods) / cycles if self.core.side_reads and not self.side else 1,
         )
 
     def _follows(self, before: Pass, one: Pass) -> bool:
         """A batch has one plane of the table, and its side reads move on evenly from pass to pass."""
         if self.table_plane(before) != self.table_plane(one) or before.carries or one.carries:
             return False
-        return one.next == before.next and (not self.side or one.group == before.group + before.groups)
+        alike = (one.next, one.apart) == (before.next, before.apart)
+        return alike and (not self.side or one.group == before.group + before.groups)
 
     def _can_wrap(self, one: Pass, block: int) -> bool:
         fits = block <= self.size[1] or (block == self.wrapping_block and not self.pointwise)
-        return self.flat and fits and one.rows == 1 and not one.reads_neighbours
+        # Of pairs of rows, only those of a dilated kernel have their first rows end to end.
+        follow = one.apart > 1 and self.wrapping_gain > 1 if one.apart else one.rows == 1
+        return self.flat and fits and follow and not one.reads_neighbours
 
     def _can_run(self, one: Pass) -> bool:
         return self.pointwise and one.rows == 1

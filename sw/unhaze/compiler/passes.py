@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graph import Linear, MaxPool, Node, Term
-from ..program.isa import LANES, Action, Inputs, ceil_div
+from ..program.isa import LANES, Action, Inputs, Role, ceil_div
 from ..sizes import Size
 from .blocks import Read, grouped, taps, term_blocks
 
@@ -29,6 +29,9 @@ class Step(NamedTuple):
     high: np.ndarray = NOTHING
     action: Action = Action.ADD
     upper: bool = False
+    role: Role = Role.PLAIN  # this and the rest are for pairs of rows, as in `isa.STEP`
+    below: bool = False
+    hands_over: bool = False
 
 
 class Next(IntEnum):
@@ -51,6 +54,7 @@ class Pass:
     next: Next = Next.GROUP
     phase: tuple[int, int] = (0, 0)  # of the pixel shuffle
     carries: bool = False  # it only puts its sums down, for the next pass to go on with
+    apart: int = 0  # if it makes a pair of rows, as in `winograd.py`: from the first to the second
 
     @property
     def groups(self) -> int:
@@ -58,7 +62,7 @@ class Pass:
 
     @property
     def rows(self) -> int:
-        return 1 + (self.next == Next.ROW)
+        return 1 + (self.next == Next.ROW or self.apart > 0)
 
     @cached_property
     def reads_neighbours(self) -> bool:
@@ -74,12 +78,10 @@ class Half(NamedTuple):
 
     def lower(self, rows: int) -> "Half":
         """The same, from sources `rows` further down."""
-
-        def moved(read: Read) -> Read:
-            return read if read.broadcast else read._replace(dy=read.dy + rows)
-
-        blocks = {(level, term, moved(read)): block for (level, term, read), block in self.blocks.items()}
-        return Half(blocks, self.scaling, self.gate and moved(self.gate))
+        blocks = {
+            (level, term, read.lower(rows)): block for (level, term, read), block in self.blocks.items()
+        }
+        return Half(blocks, self.scaling, self.gate and self.gate.lower(rows))
 
 
 class Style(NamedTuple):

@@ -16,6 +16,7 @@ from .scratchpad import Scratchpad
 from .tile import Placement, Tile
 from .tiling import Tiling
 from .transfers import Transfers, whole
+from .winograd import with_paired_rows
 
 
 class Schedule:
@@ -24,6 +25,7 @@ class Schedule:
     def __init__(self, graph: Graph, frame: Size, target: Target, keep: bool = False) -> None:
         self.target, self.core = target, target.core
         self.lowered = Lowering(graph, frame, target.core)
+        self.lowered.operations = with_paired_rows(self.lowered.operations, target)
         self.tilings = plan(self.lowered, target, fused=not keep)
         self.assembler = Assembler()
         self.dram = Dram(self.lowered, [tiling.group for tiling in self.tilings], self.assembler, keep)

@@ -140,17 +140,19 @@ class _Candidates:
         if isinstance(convolution, Stretch):
             return self._stretch_cycles(convolution)
         extents, tiles, block = self.group.work[convolution], self.tiles, convolution.block
-        cycles = tiles * float(sum(costs.convolve(batch, blocks=0).cycles for batch in convolution.batches))
-        for _, alike in groupby(convolution.batches, attrgetter("rows_together", "can_wrap", "can_run")):
+        cycles, walk = np.zeros(tiles.shape), attrgetter("rows_together", "apart", "can_wrap", "can_run")
+        for _, alike in groupby(convolution.batches, walk):
             batch, *others = alike
-            down, across = self._blocks(extents, batch.rows_together, block)
-            # Blocks that run on into the next row waste only half a block a tile, on average.
-            wrapped = down * extents[1].size / block + tiles / 2
-            blocks = np.where(self.scratchpad.wraps(convolution, batch), wrapped, down * across)
+            apart, wraps = batch.apart or 1, self.scratchpad.wraps(convolution, batch)
+            down, across = self._blocks(extents, batch.rows_together, block, apart)
+            strokes = np.where(wraps & (apart > 1), down / apart, tiles * apart)
+            # Blocks that run on into the next row waste only half a block a stroke, on average.
+            blocks = np.where(wraps, down * extents[1].size / block + strokes / 2, down * across)
             if batch.can_run:
                 pitch = self.scratchpad.pitch[convolution.output]
                 blocks = np.minimum(blocks, down * self.tiles_across * pitch / block + tiles / 2)
             cycles = cycles + blocks * sum(each.block_cycles for each in (batch, *others))
+            cycles = cycles + strokes * sum(costs.convolve(each, 0).cycles for each in (batch, *others))
         return cycles
 
     def _beside_cycles(self) -> np.ndarray:
@@ -182,9 +184,11 @@ class _Candidates:
         piece = costs.piece_bytes(layout.pixel_bytes, self.target)
         return costs.traffic(self.target, runs, run_bytes, piece, aligned=self.tiles_across == 1)
 
-    def _blocks(self, extents: Extents, height: int = 1, width: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    def _blocks(
+        self, extents: Extents, height: int = 1, width: int = 1, apart: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
         """How many blocks of this size the tiles need, down and across, with their margins."""
-        down = _blocks_along(extents[0], self.group.units[0], height)
+        down = _blocks_along(extents[0], self.group.units[0], height, apart)
         return down[:, None], _blocks_along(extents[1], self.group.units[1], width)
 
 
@@ -199,15 +203,16 @@ def _sides(units: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=4096)
-def _blocks_along(extent: Extent, units: int, block: int) -> np.ndarray:
-    """For each of `_sides(units)`, the blocks of pixels along the axis, in all tiles together."""
+def _blocks_along(extent: Extent, units: int, block: int, apart: int = 1) -> np.ndarray:
+    """For each of `_sides(units)`, the blocks along the axis, in all tiles. A block's pixels lie `apart`."""
     side = _sides(units)[:, None] * extent.scale
     tiles = _divided_up(units * extent.scale, side)
     # The frame cuts the first and the last tile. Those between are taken to be like the second.
     starts = np.hstack([np.zeros_like(side), side, (tiles - 1) * side])
     counts = np.hstack([np.ones_like(tiles), np.maximum(tiles - 2, 0), tiles > 1])
     lengths = np.minimum(starts + side + extent.after, extent.size) - np.maximum(starts - extent.before, 0)
-    return (counts * _divided_up(lengths.clip(0), block)).sum(axis=1).astype(float)
+    bands, rest = np.divmod(lengths.clip(0), block * apart)
+    return (counts * (bands * apart + np.minimum(rest, apart))).sum(axis=1).astype(float)
 
 
 def _divided_up(value: np.ndarray | int, divisor: np.ndarray | int) -> np.ndarray:

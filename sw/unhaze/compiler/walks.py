@@ -6,6 +6,9 @@ Row by row, each row's last block is part empty. That wastes most of a wide arra
 - Blocks longer than a row are *staggered*: two of 21 pixels cover three rows of 14. Each has a CONVOLVE,
   which moves down three rows at a time. Two whole rows in one block are the simplest case.
 - A 1×1 layer has no padding, so its rows can be one long *run*, with whatever lies between them.
+
+Rows that Winograd's method pairs at a distance take a CONVOLVE for each row of that distance. Or else the
+first rows of a *band* of pairs, which lie end to end, take one that wraps.
 """
 
 from collections.abc import Iterator
@@ -41,6 +44,8 @@ class Walk:
             return [self._through_planes(rows, columns)]
         if one.repeats > 1:
             return [self._over_groups(columns)]
+        if self.batch.apart:
+            return list(self._pairs(rows, columns))
         if self.wraps and one.staggered_rows > 1:
             return list(self._staggered(rows, columns))
         if self.wraps:
@@ -51,6 +56,21 @@ class Walk:
         if self.batch.can_run and run <= CONVOLVE.largest("columns") and ceil_div(run, block) < blocks:
             return [Stroke(self._fields(1, run), ceil_div(run, block))]
         return [Stroke(self._fields(turns, columns, odd=rows % together), blocks)]
+
+    def _pairs(self, rows: int, columns: int) -> Iterator[Stroke]:
+        apart, block = self.batch.apart, self.one.block
+        across = ceil_div(columns, block)
+        if not self.wraps:
+            for first in range(min(apart, rows)):
+                pairs, lone = divmod(len(range(first, rows, apart)), 2)
+                yield Stroke(self._fields(pairs + lone, columns, odd=lone), (pairs + lone) * across, first)
+            return
+        for band in range(0, rows, 2 * apart):
+            if pairs := len(range(band + apart, rows)[:apart]):
+                fields = self._fields(pairs, columns, wrap=1, y_step=1)
+                yield Stroke(fields, ceil_div(pairs * columns, block), band)
+            for lone in range(band + pairs, min(band + apart, rows)):
+                yield Stroke(self._fields(1, columns, odd=1), across, lone)
 
     def _staggered(self, rows: int, width: int) -> Iterator[Stroke]:
         """The nth block starts in the nth row. The last of a tile may write a row too many."""
@@ -84,7 +104,8 @@ class Walk:
 
     def _fields(self, rows: int, columns: int, **changes: int) -> int:
         one, pitch, capacity = self.one, self.placement.pitch, self.placement.capacity
-        together = self.batch.rows_together
+        apart = self.batch.apart
+        together = 2 * apart or self.batch.rows_together
         by_rows = {
             "rows": rows,
             "columns": columns,
@@ -95,7 +116,8 @@ class Walk:
             "y_step": together * one.stride[0],
             "gather": one.stride[1] == 2,
             "target_step": one.block * self.spacing[1],
-            "target_row": together * self.spacing[0] * pitch[self.target] % capacity,
+            "paired": apart > 0,
+            "target_row": (apart or together) * self.spacing[0] * pitch[self.target] % capacity,
             "scatter": self.spacing[1] == 2,
         }
         return CONVOLVE.pack(**by_rows | changes)

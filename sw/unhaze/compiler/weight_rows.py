@@ -26,9 +26,9 @@ class Encoder:
     def rows(self, passes: list[Pass]) -> bytes:
         weights, controls = [], []
         for one in passes:
-            reads, low, high, actions, uppers = zip(*one.steps, strict=True)
+            reads, low, high, *settings = zip(*one.steps, strict=True)
             weights += [_header(one)[None].astype(np.int8), packed(np.array(low), np.array(high))]
-            controls += [self._pass_control(one), *map(self._step, reads, actions, uppers)]
+            controls += [self._pass_control(one), *map(self._step, reads, *settings)]
         rows = np.zeros((len(controls), isa.weight_row_bytes(self.operation.core.bus_bytes)), np.uint8)
         rows[:, : isa.WEIGHT_BYTES] = np.concatenate(weights).reshape(len(rows), -1)
         control_bytes = np.array(controls, "<u8")[:, None].view(np.uint8)[:, : isa.CONTROL_BYTES]
@@ -40,7 +40,9 @@ class Encoder:
         offset = self.target(one) & ADDRESS_MASK
         return isa.PASS.pack(offset=offset, steps=len(one.steps), period=period, both=one.both)
 
-    def _step_control(self, read: Read, action: isa.Action, upper: bool) -> int:
+    def _step_control(
+        self, read: Read, action: isa.Action, upper: bool, role: isa.Role, below: bool, hands_over: bool
+    ) -> int:
         return isa.STEP.pack(
             offset=self.source(read) & ADDRESS_MASK,
             dx=read.dx,
@@ -51,6 +53,9 @@ class Encoder:
             inputs=read.inputs,
             broadcast=read.broadcast,
             unpadded=read.carried or self.operation.unpadded,
+            role=role,
+            below=below,
+            hands_over=hands_over,
         )
 
 

@@ -16,10 +16,12 @@ NEIGHBOURS = 3  # pixels along a row that one step can combine
 DIGIT_BITS = 4  # of a weight that takes several steps
 SUM_PLANES = 4  # that nine whole accumulators take, a byte in each
 
-# One multiplier makes two products, LANE_SHIFT bits apart. Nine low products of int8
-# activations stay out of the high ones while their weights' magnitudes sum to LANE_LIMIT.
+# One multiplier makes two products, LANE_SHIFT bits apart. Nine products of int8 activations fit
+# that many bits while their weights' magnitudes sum to LANE_LIMIT.
 LANE_SHIFT = 17
 LANE_LIMIT = 511
+DIFFERENCE_LIMIT = 257  # likewise, for differences of two activations
+WEIGHT_LIMIT = 127
 
 INSTRUCTION_BYTES = 64
 CHECKSUM = 0x555A4831  # the exclusive or of an instruction's sixteen 32-bit words
@@ -84,6 +86,19 @@ class Action(IntEnum):
     OPERAND_MAX = 3  # keeps the larger
 
 
+class Role(IntEnum):
+    """A step's part in Winograd's F(2,3). Four steps that read `a`, `b`, `c` and `d` multiply `a − b`,
+    `b + c`, `c − b` and `d − c`. If their sums are `p`, `q`, `r` and `s`, they add `p`, `(q − r) / 2`,
+    `(q + r) / 2` and `s`. The first or the fourth may be left out.
+    """
+
+    PLAIN = 0
+    FIRST = 1
+    SECOND = 2
+    THIRD = 3
+    FOURTH = 4
+
+
 HEADER = (
     Field("opcode", 8, "What to do."),
     Field("next", 24, "Index in the program of this engine's next instruction."),
@@ -119,7 +134,7 @@ CONVOLVE = Layout(
     *HEADER,
     Field("weight_row", 12, "Row of the first pass's header. Passes follow one another."),
     Field("passes", 10, "Each makes up to two planes over the whole tile."),
-    Field("rows", 14, "Of the tile, before any shuffle."),
+    Field("rows", 14, "Of the tile, before any shuffle; or pairs of them."),
     Field("columns", 14, "Likewise."),
     Field("block", 6, "Pixels computed side by side."),
     Field("chunks", 5, "Cycles that the epilogue needs for one plane of a block."),
@@ -134,7 +149,7 @@ CONVOLVE = Layout(
     Field("height", 14, "Likewise."),
     Field("gather", 1, "A block reads every second word."),
     Field("wrap", 1, "Blocks run on from one row into the next. Rows must be whole and contiguous."),
-    Field("odd", 1, "The last row writes only outputs 0-8: for passes that make two rows at once."),
+    Field("odd", 1, "For passes that make two rows at once: the last time, the second is not written."),
     Field("target", ADDRESS_BITS, "Word that the passes' offsets are added to, for the first block."),
     Field("target_step", 8, "Words from block to block."),
     Field("target_row", ADDRESS_BITS, "Words from row to row."),
@@ -151,6 +166,7 @@ CONVOLVE = Layout(
     Field("side_pass", ADDRESS_BITS, "What each further pass adds to that."),
     Field("side_plane", ADDRESS_BITS, "Words from the operands of outputs 0-8 to those of 9-17."),
     Field("carry", 1, "With `wide` and no shifts: each sum takes four planes, unclipped, high bytes first."),
+    Field("paired", 1, "A block is two rows, `target_row` apart. The next lies twice that further on."),
 )
 
 # Each opcode's engine (None: any), layout and meaning.
@@ -188,11 +204,16 @@ STEP = Layout(
     Field("dx", 8, "Columns that this lies from `source`.", signed=True),
     Field("dy", 8, "Rows likewise.", signed=True),
     Field("action", 2, "Add, shift and add, set operands, or keep the larger operands."),
-    Field("upper", 1, "The operands are those of outputs 9-17."),
+    Field("upper", 1, "The operands are those of outputs 9-17. They come from sums 0-8 all the same."),
     Field("is_unsigned", 1, "The bytes are uint8, and are read less 128."),
     Field("inputs", 2, "Nine channels of one pixel; or of three pixels: one channel, channels 0-2, or 3-5."),
     Field("broadcast", 1, "Every pixel reads the same word."),
     Field("unpadded", 1, "No pixel is padding, wherever it lies."),
+    Field("role", 3, "Its part in a run of steps that share their reads and their products."),
+    Field("below", 1, "It adds to the second row of a pair. A step that changes rows does not shift."),
+    Field(
+        "hands_over", 1, "The second row is complete: at least `period` steps from either end of the pass."
+    ),
 )
 
 

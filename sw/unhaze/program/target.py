@@ -32,6 +32,7 @@ class CoreConfig:
     ultra_ram: bool = False
     side_reads: bool = False  # the epilogue can read a gate or a residual without the array's help
     second_weight_port: bool = False  # the load engine can fill the weight memory too
+    winograd: bool = False  # a block can be two rows, which share their products
 
     def __post_init__(self) -> None:
         for name in (

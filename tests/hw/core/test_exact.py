@@ -11,8 +11,7 @@ from unhaze.compiler.planner import plan
 from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Graph, Linear, Term, Window
 from unhaze_hw import verilog
-from unhaze_hw.core import window
-from unhaze_hw.core.array import MultiplierArray
+from unhaze_hw.core import array, window
 from unhaze_hw.core.requantiser import Requantiser
 from unhaze_hw.top import NAME, Accelerator
 from unhaze_sim.random_graphs import RandomGraph
@@ -135,8 +134,8 @@ FAULTS = {
         "takes_operand",
     ),
     "the low lane loses its sign": (
-        MultiplierArray,
-        "_packed_weights",
+        array._Cascades,
+        "_cascade",
         "low[-1].replicate",
         "(low[-1] & 0).replicate",
     ),
