@@ -17,9 +17,10 @@ from torch import Tensor
 
 from ..errors import UnhazeError
 from ..files import named, replacing
+from ..program.isa import WEIGHT_LIMIT
 from . import catalogue
 from .layers import Network
-from .quantise import WEIGHT_LIMIT, Exponents, quantise, weight_steps
+from .quantise import Exponents, quantise, weight_steps
 
 VERSION = 2
 SUFFIX = ".safetensors"

@@ -15,14 +15,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..program import pairing
+from ..program.isa import LANE_LIMIT, LANES, WEIGHT_LIMIT
+from .grid_network import GridNetwork
 from .layers import Convolutions, Network, Normalised, Quantiser, Stepped
 
 # By module name: the log2 of a quantiser's step, of the input step of a convolution or `Stepped` layer,
 # and of the step of each accumulator of a `Convolutions`.
 Exponents = dict[str, Tensor]
+WINOGRAD = "winograd"  # is among them if they leave room for its tighter limits, which older ones do not
 
-WEIGHT_LIMIT = 127
-GROUP, GROUP_LIMIT = 9, 511  # two products share a DSP while each nine weights sum to no more than this
 SUM_LIMIT = 2**23  # half of what float32 holds exactly; the other half is for a residual
 GATED_SUM_LIMIT = 2**16  # leaves eight bits for the gate
 FINEST_WEIGHT_EXPONENT = -13
@@ -44,23 +46,32 @@ def _by_output(convolution: Any, tensor: Tensor) -> Tensor:
     return tensor.transpose(0, 1) if convolution.transposed else tensor
 
 
-def _loads(sums: Convolutions, input_steps: list[float]) -> tuple[list[Tensor], Tensor]:
-    """The least accumulator steps that keep each group of weights, and each whole sum, within its limit.
+def _in_nines(sizes: Tensor) -> Tensor:
+    """For each, the sum over the nine inputs that the array takes together."""
+    nines = F.pad(sizes, (0, 0, 0, 0, 0, -sizes.shape[1] % LANES)).unflatten(1, (-1, LANES))
+    return nines.sum(2).repeat_interleave(LANES, 1)[:, : sizes.shape[1]]
+
+
+def _loads(sums: Convolutions, input_steps: list[float], winograd: bool) -> tuple[list[Tensor], Tensor]:
+    """The least accumulator steps that keep each weight's group, and each whole sum, within its limits.
 
     The limits leave room for every weight to round away from zero.
     """
     groups, total, count = [], sums.bias.abs(), 1
     input_limit = 128 if sums.gated else 255
     for convolution, step in zip(sums, input_steps, strict=True):
-        weight = _by_output(convolution, convolution.weight).abs() * step
-        padded = F.pad(weight, (0, 0, 0, 0, 0, -weight.shape[1] % GROUP))
-        groups.append(padded.unflatten(1, (-1, GROUP)).sum(2) / (GROUP_LIMIT - GROUP / 2))
-        total, count = total + weight.sum((1, 2, 3)) * input_limit, count + weight[0].numel()
+        weight = _by_output(convolution, convolution.weight) * step
+        groups.append(_in_nines(weight.abs()) / (LANE_LIMIT - LANES / 2))
+        # Thinner layers take little time, and have few weights to spread the rounding over.
+        if winograd and weight.shape[2] == 3 and convolution.stride[0] == 1 and weight.shape[1] >= LANES:
+            for bound in pairing.bounds(weight[:, :, :1], weight[:, :, 1:2], weight[:, :, 2:], _in_nines):
+                groups[-1] = groups[-1].maximum(bound.load)
+        total, count = total + weight.abs().sum((1, 2, 3)) * input_limit, count + weight[0].numel()
     return groups, total / ((GATED_SUM_LIMIT if sums.gated else SUM_LIMIT) - count * input_limit / 2)
 
 
-def _accumulator_exponents(sums: Convolutions, input_steps: list[float]) -> Tensor:
-    groups, least = _loads(sums, input_steps)
+def _accumulator_exponents(sums: Convolutions, input_steps: list[float], winograd: bool) -> Tensor:
+    groups, least = _loads(sums, input_steps, winograd)
     for convolution, group, step in zip(sums, groups, input_steps, strict=True):
         largest = _by_output(convolution, convolution.weight).abs().amax((1, 2, 3)) * step / WEIGHT_LIMIT
         least = least.maximum(largest).maximum(group.amax((1, 2, 3)))
@@ -122,9 +133,11 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
 
     probe = torch.zeros(1, 3, 32, 32, device=next(network.parameters()).device)
     _hooked(network, [probe], {Quantiser: one_step, (*_CONVOLUTIONS, Stepped): note_step})
+    if not isinstance(network, GridNetwork):  # whose core is idle most of the time
+        found[WINOGRAD] = 1
     for name, sums in _named(network, Convolutions):
         if f"{name}.0" in found:  # a head that serves only a loss stays in float
-            found[name] = _accumulator_exponents(sums, _input_steps(name, sums, found))
+            found[name] = _accumulator_exponents(sums, _input_steps(name, sums, found), WINOGRAD in found)
     exponents = {name: torch.as_tensor(exponent).to("cpu", torch.int8) for name, exponent in found.items()}
     for key, step in weight_steps(network, exponents).items():
         name = key.removesuffix(".weight")
@@ -193,10 +206,10 @@ def constrain(network: Network, exponents: Exponents) -> None:
     for name, sums in _named(network, Convolutions):
         if name in exponents:
             step = 2.0 ** exponents[name].to(sums.bias)
-            groups, total = _loads(sums, _input_steps(name, sums, exponents))
+            groups, total = _loads(sums, _input_steps(name, sums, exponents), WINOGRAD in exponents)
             whole = (step / total).clamp(max=1)
             sums.bias.mul_(whole)
             for convolution, group in zip(sums, groups, strict=True):
                 weight = _by_output(convolution, convolution.weight)
                 shrink = (step.view(-1, 1, 1, 1) / group).minimum(whole.view(-1, 1, 1, 1))
-                weight.mul_(shrink.repeat_interleave(GROUP, 1)[:, : weight.shape[1]])
+                weight.mul_(shrink)

@@ -150,9 +150,9 @@ def _near_enough(
 ) -> tuple[Calibrated, dict[Node, float], set[Node]]:
     """The calibration, each node's share of its error, and the nodes that were given more bits."""
 
-    def attempt(network: Network, precise: set[Node], task: str) -> tuple[Calibrated, float]:
+    def attempt(network: Network, precise: set[Node], task: str, pairs: bool) -> tuple[Calibrated, float]:
         """With the decibels that it falls short by."""
-        calibrated = calibrate(Simulation(network, size), frames, precise, partial(progress, task))
+        calibrated = calibrate(Simulation(network, size), frames, precise, partial(progress, task), pairs)
         errors = (
             accuracy.compared(end, *pair) for end, pair in zip(network.ends, calibrated.ends, strict=True)
         )
@@ -163,7 +163,11 @@ def _near_enough(
         return accuracy.blame(simulation, calibrated, frames, partial(progress, "weighing the layers"))
 
     size, precise = (frames.shape[2], frames.shape[3]), set[Node]()
-    calibrated, shortfall = attempt(network, precise, "calibrating")
+    calibrated, shortfall = attempt(network, precise, "calibrating", pairs=True)
+    if shortfall > 0 and calibrated.paired:
+        finer, left = attempt(network, precise, "calibrating with finer weights", pairs=False)
+        if left <= 0 or shortfall - left >= LEAST_GAIN:
+            calibrated, shortfall = finer, left
     shares = weighed(calibrated)
     for _ in range(RETRIES):
         if shortfall <= 0 or not (
@@ -171,7 +175,7 @@ def _near_enough(
         ):
             break
         network, renewed = precision.without_tables(network, precise | more)
-        better, left = attempt(network, renewed, "calibrating with more bits")
+        better, left = attempt(network, renewed, "calibrating with more bits", calibrated.pairs)
         if left > 0 and shortfall - left < LEAST_GAIN:
             break
         calibrated, shortfall, precise, shares = better, left, renewed, weighed(better)

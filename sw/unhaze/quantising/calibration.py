@@ -16,6 +16,7 @@ from ..graph.terms import per_row
 from . import grids as choose
 from .grids import Grid, Grids, pixel_grid, scaled_weight
 from .network import Layer, Network, mixes
+from .pairing import paired_units, within_bounds
 from .rounding import finest_units, rounded_term, stretches
 from .simulation import Arrays, Simulation
 
@@ -25,6 +26,8 @@ LONGEST_SHIFT = 24
 @dataclass
 class Calibrated:
     network: Network
+    pairs: bool = False  # layers may give up a little of their weights' precision, for Winograd's method
+    paired: list[Node] = field(default_factory=list)  # those that did
     grids: Grids = field(default_factory=dict)
     # Each layer with whole weights and biases, and with shifts. Its sources are still the float nodes.
     layers: dict[Node, Layer] = field(default_factory=dict)
@@ -68,11 +71,15 @@ class Calibrated:
 
 
 def calibrate(
-    simulation: Simulation, frames: np.ndarray, precise: Collection[Node], progress: Callable[[float], None]
+    simulation: Simulation,
+    frames: np.ndarray,
+    precise: Collection[Node],
+    progress: Callable[[float], None],
+    pairs: bool,
 ) -> Calibrated:
     """The `precise` layers get more than 8 bits for their weights and, if they can, their results."""
     network, graph = simulation.network, simulation.network.graph
-    found = Calibrated(network, {graph.input: pixel_grid(graph.input.channels)})
+    found = Calibrated(network, pairs, grids={graph.input: pixel_grid(graph.input.channels)})
     exact: dict[Node, np.ndarray] = {graph.input: frames}
     rounded = dict(exact)
     for node in simulation.walk(exact, rounded):
@@ -103,6 +110,13 @@ def _round_layer(
     """Chooses its grid, shifts, weights and bias, given its float sums and results."""
     network, grids = found.network, found.grids
     finest = finest_units(layer, sums, grids, precise)
+    if (
+        found.pairs
+        and not precise
+        and (coarser := paired_units(layer, finest, sums, grids, rounded)) is not None
+    ):
+        finest = coarser
+        found.paired.append(layer)
     least_scale = (finest * (grids[layer.gate].scale if layer.gate else 1)).reshape(layer.channels, -1).max(1)
     wide = choose.can_be_wide(network, layer) and (precise or choose.cheaply_wide(network, layer))
     grid = grids[layer] = choose.for_layer(network, layer, sums, results, grids, wide, least_scale)
@@ -113,6 +127,7 @@ def _round_layer(
     shift = np.floor(np.log2(scales / finest)).clip(max=LONGEST_SHIFT).astype(np.int64)
     units = scales * 2.0**-shift
     terms = tuple(rounded_term(term, units, grids, rounded[term.source], precise) for term in layer.terms)
+    terms = tuple(map(within_bounds, terms)) if layer in found.paired else terms
     found.layers[layer] = replace(
         layer, terms=terms, bias=np.rint((layer.bias - grid.offset) / units), shift=shift
     )

@@ -10,12 +10,11 @@ from ..compiler.blocks import steps_of_weights
 from ..golden.kernels import patches
 from ..graph import WIDE_HIGH, Term
 from ..graph.terms import per_row
-from ..program.isa import LANE_LIMIT, LANES
+from ..program.isa import LANE_LIMIT, LANES, WEIGHT_LIMIT
 from .grids import TINY, Grids, scaled_weight
 from .network import Layer, mixes
 from .simulation import Arrays
 
-WEIGHT_LIMIT = 127
 SLACK = 0.98  # of the limit on a step's nine weights, for those that round away from zero
 TWO_STEPS = 15  # times those limits are the weights that the array takes in two steps
 SUM_LIMIT = 1 << 22  # a quarter of what float32 holds exactly, for a sum on the calibration pictures
@@ -70,14 +69,19 @@ def stretches(
         )
         codes = np.maximum(weights / scales * 2**shift, 1)
         return codes / np.floor(codes * (1 + 1e-6))
-    # The noise that rounding the weights adds to an accumulator, against that of rounding the result.
+    noise = rounding_noise(layer, grids, inputs)
+    stretch = finest * 2 ** (shift + 1) / scales * (1 + 1e-6)
+    return np.where(stretch**2 * (1 + noise / 4 ** (shift + 1)) < 1 + noise / 4**shift, stretch, 1)
+
+
+def rounding_noise(layer: Layer, grids: Grids, inputs: Arrays) -> np.ndarray | float:
+    """The variance that rounding the weights adds to an accumulator, over that of rounding one number."""
     noise = 0.0
     for term in filter(mixes, layer.terms):
         sample = inputs[term.source][:8]
         variances = sample.var(axis=(0, 2, 3)) / grids[term.source].scale ** 2 * FEEDBACK_GAIN
         noise = noise + (variances if term.depthwise else variances.sum()) * term.weight[0, 0].size
-    stretch = finest * 2 ** (shift + 1) / scales * (1 + 1e-6)
-    return np.where(stretch**2 * (1 + noise / 4 ** (shift + 1)) < 1 + noise / 4**shift, stretch, 1)
+    return noise
 
 
 def rounded_term(term: Term, units: np.ndarray, grids: Grids, inputs: np.ndarray, slow: bool) -> Term:

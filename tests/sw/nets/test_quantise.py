@@ -5,6 +5,8 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from unhaze.compiler.blocks import grouped
+from unhaze.compiler.winograd import within_limits
 from unhaze.errors import UnhazeError
 from unhaze.nets import checkpoint, quantise
 from unhaze.nets.catalogue import build
@@ -67,6 +69,33 @@ def test_constrain_brings_overgrown_weights_back_to_full_speed(models):
     assert largest_group() > 511
     quantise.constrain(model.network, model.exponents)
     assert 400 < largest_group() <= 511
+
+
+def columns_within_limits(network):
+    """For each 3×3 convolution that could gain by Winograd's method, whether it can use it throughout."""
+    found = []
+    for part in network.modules():
+        if hasattr(part, "quant_weight") and (part.kernel_size[0], part.stride[0]) == (3, 1):
+            codes = part.quant_weight().int().int().transpose(0, int(part.transposed)).numpy()
+            if codes.shape[1] >= 9:
+                found.append(within_limits(*grouped(codes, 1).transpose(3, 1, 4, 2, 0)).all())
+    return found
+
+
+def test_weights_stay_within_winograds_limits():
+    torch.manual_seed(0)
+    model = checkpoint.Model("temhrm", SMALL["temhrm"], build("temhrm", SMALL["temhrm"]))
+    model.quantise(quantise.calibrate(model.network, [FRAME]))
+    assert len(columns_within_limits(model.network)) > 20 and all(columns_within_limits(model.network))
+    for parameter in model.network.parameters():
+        parameter.data *= 3
+    assert not any(columns_within_limits(model.network))
+
+    older = copy.deepcopy(model)  # whose steps were chosen without those limits, and so cannot bear them
+    del older.exponents[quantise.WINOGRAD]
+    for each in model, older:
+        quantise.constrain(each.network, each.exponents)
+    assert all(columns_within_limits(model.network)) and not any(columns_within_limits(older.network))
 
 
 @torch.no_grad()
