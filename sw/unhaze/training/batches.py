@@ -99,10 +99,11 @@ class Batches(torch.utils.data.Dataset):
         size = stage.sizes[step % len(stage.sizes)][::-1] if stage.sizes else None
         start = np.random.default_rng([*self.seed, step, stage.batch]).random()
         randoms = {index: np.random.default_rng([*self.seed, step, index]) for index in self.share}
+        barred = camera.barred if stage.loss == "grid" else camera.barred_and_reduced
         scenes = []
         for index, random in randoms.items():
             scene = self.mixture.draw(random, size, (index + start) / stage.batch)
-            scenes.append((camera.barred(random, scene) if random.random() < stage.bars else scene, random))
+            scenes.append((barred(random, scene) if random.random() < stage.bars else scene, random))
         return scenes
 
     def __getitem__(self, step: int) -> Batch:

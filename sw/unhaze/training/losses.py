@@ -13,7 +13,7 @@ from ..metrics import STABILISERS, WINDOW
 from .batches import Batch
 
 SPECTRAL_WEIGHT = 0.1
-DEPTH_WEIGHT, AIRLIGHT_WEIGHT, TINT_WEIGHT, SMUDGE_WEIGHT, JUMP_WEIGHT = 3.0, 2.0, 25.0, 40.0, 34.0
+DEPTH_WEIGHT, AIRLIGHT_WEIGHT, TINT_WEIGHT, SMUDGE_WEIGHT, JUMP_WEIGHT = 3.0, 2.0, 25.0, 40.0, 26.0
 FLAT_RANGE = 8 / 256  # a block whose pixels span much more than this would hide a smudge
 JUMP_REGIONS = (3, 3)
 VISIBLE_JUMP = 3 / 256  # beyond it a jump costs by its square, since the worst one is what is seen

@@ -24,8 +24,8 @@ def _noise(size: Size) -> np.ndarray:
     return np.pad(tile, ((0, size[0]), (0, size[1]), (0, 0)), "wrap")
 
 
-def _saved_as_jpeg(random: Generator, picture: np.ndarray) -> np.ndarray:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(70, 98))]
+def _saved_as_jpeg(random: Generator, picture: np.ndarray, lowest_quality: int = 72) -> np.ndarray:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(lowest_quality, 98))]
     _, coded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), quality)
     return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB))
 
@@ -80,10 +80,24 @@ def barred(random: Generator, scene: Scene) -> Scene:
     return replace(scene, hazy=hazy, clear=clear, inside=inside)
 
 
+def barred_and_reduced(random: Generator, scene: Scene) -> Scene:
+    """As a network sees bars at its working size: their innermost pixels are partly picture."""
+    behind = barred(random, scene)
+    if behind.inside is None or random.random() < 0.35:
+        return behind
+    mixed, share = cv2.dilate(behind.inside, np.ones((3, 3), np.uint8)), random.uniform(0.2, 0.95)
+    hazy, clear = (
+        cv2.copyTo(cv2.addWeighted(picture, share, bars, 1 - share, 0), mixed, bars.copy())
+        for picture, bars in ((scene.hazy, behind.hazy), (scene.clear, behind.clear))
+    )
+    return replace(behind, hazy=hazy, clear=clear)
+
+
 def second_look(random: Generator, scene: Scene) -> Scene:
     """The scene saved again, or a moment later in a pan, a little closer, softer or behind bars."""
-    if random.random() < 0.25:
-        return with_faults(random, scene, jpeg_share=1)
+    if random.random() < 0.2:
+        saved = _saved_as_jpeg(random, scene.hazy, lowest_quality=85)
+        return replace(scene, hazy=saved, clear=saved if scene.hazy is scene.clear else scene.clear)
     size = scene.hazy.shape[:2]
     cut = random.uniform(0.01, 0.03 if random.random() < 0.6 else 0.12) * np.array(size)
     (top, left), (height, width) = (cut * random.random(2)).round().astype(int), (size - cut).astype(int)
@@ -98,5 +112,5 @@ def second_look(random: Generator, scene: Scene) -> Scene:
     if random.random() < 0.15:
         hazy = _noisy(random, hazy, random.uniform(2, 5))
     clear = hazy if scene.hazy is scene.clear else panned(scene.clear)
-    scene = with_faults(random, Scene(hazy, clear, depth, scene.airlight))
+    scene = with_faults(random, Scene(hazy, clear, depth, scene.airlight), jpeg_share=0.2)
     return barred(random, scene) if random.random() < 0.4 else scene
