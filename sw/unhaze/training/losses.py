@@ -13,9 +13,9 @@ from ..metrics import STABILISERS, WINDOW
 from .batches import Batch
 
 SPECTRAL_WEIGHT = 0.1
-DEPTH_WEIGHT, AIRLIGHT_WEIGHT, TINT_WEIGHT, SMUDGE_WEIGHT, JUMP_WEIGHT = 3.0, 2.0, 25.0, 40.0, 26.0
+DEPTH_WEIGHT, AIRLIGHT_WEIGHT, TINT_WEIGHT, SMUDGE_WEIGHT, JUMP_WEIGHT = 3.0, 2.0, 25.0, 40.0, 28.0
 FLAT_RANGE = 8 / 256  # a block whose pixels span much more than this would hide a smudge
-JUMP_REGIONS = (3, 3)
+JUMP_REGIONS = (2, 2)
 VISIBLE_JUMP = 3 / 256  # beyond it a jump costs by its square, since the worst one is what is seen
 
 

@@ -24,8 +24,8 @@ def _noise(size: Size) -> np.ndarray:
     return np.pad(tile, ((0, size[0]), (0, size[1]), (0, 0)), "wrap")
 
 
-def _saved_as_jpeg(random: Generator, picture: np.ndarray, lowest_quality: int = 72) -> np.ndarray:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(lowest_quality, 98))]
+def _saved_as_jpeg(random: Generator, picture: np.ndarray) -> np.ndarray:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(78, 98))]
     _, coded = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), quality)
     return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB))
 
@@ -94,10 +94,7 @@ def barred_and_reduced(random: Generator, scene: Scene) -> Scene:
 
 
 def second_look(random: Generator, scene: Scene) -> Scene:
-    """The scene saved again, or a moment later in a pan, a little closer, softer or behind bars."""
-    if random.random() < 0.2:
-        saved = _saved_as_jpeg(random, scene.hazy, lowest_quality=85)
-        return replace(scene, hazy=saved, clear=saved if scene.hazy is scene.clear else scene.clear)
+    """The scene a moment later in a pan, a little closer, softer, saved again or behind bars."""
     size = scene.hazy.shape[:2]
     cut = random.uniform(0.01, 0.03 if random.random() < 0.6 else 0.12) * np.array(size)
     (top, left), (height, width) = (cut * random.random(2)).round().astype(int), (size - cut).astype(int)
@@ -112,5 +109,5 @@ def second_look(random: Generator, scene: Scene) -> Scene:
     if random.random() < 0.15:
         hazy = _noisy(random, hazy, random.uniform(2, 5))
     clear = hazy if scene.hazy is scene.clear else panned(scene.clear)
-    scene = with_faults(random, Scene(hazy, clear, depth, scene.airlight), jpeg_share=0.2)
+    scene = with_faults(random, Scene(hazy, clear, depth, scene.airlight))
     return barred(random, scene) if random.random() < 0.4 else scene

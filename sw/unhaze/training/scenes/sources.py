@@ -24,7 +24,7 @@ CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
 TRANSPLANTED = 0.55  # share of the real hazes that are moved to another scene
 UPTURNED = 0.35  # share of those that are turned upside down, since a network learns their shapes too
 COMPOSED = 0.3  # share of the outdoor scenes with another in front, or a network learns the few by heart
-ROOMS_AS_JPEG, PHOTOS_AS_JPEG = 0.15, 0.55  # indoor data sets are lossless, and few outdoor pictures are
+ROOMS_AS_JPEG = 0.15  # fewer than other scenes, since indoor data sets are lossless
 ROOMS_OUTDOORS = 0.04  # share of the rooms that stand in for streets
 FOGGY_FADE = 0.75  # folders of clear photos have medians of 0.3 to 0.6, and those of fog 1 or more
 PHOTOS_MEASURED, MEASURED_SIDE = 16, 320
@@ -166,7 +166,7 @@ class Photos(Source):
         foreground = None
         if lender and random.random() < COMPOSED:
             foreground = lender.any_clear(random, clear.shape[:2])
-        return camera.with_faults(random, haze.outdoor(random, clear, nearness, foreground), PHOTOS_AS_JPEG)
+        return camera.with_faults(random, haze.outdoor(random, clear, nearness, foreground))
 
 
 class Fog(Source):
