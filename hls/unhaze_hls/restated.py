@@ -18,7 +18,8 @@ from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.transformation.infer_shapes import InferShapes
 
 from unhaze.errors import UnsupportedError
-from unhaze.graph import Graph, Linear, MaxPool, Node, Term, Window
+from unhaze.graph import Graph, Linear, MaxPool, Node, Window
+from unhaze.graph.terms import dense
 from unhaze.program.front import is_upsampling, obstacles
 from unhaze.sizes import Size
 
@@ -50,14 +51,6 @@ def restated(graph: Graph, size: Size) -> ModelWrapper:
     writer.add("Transpose", writer.tensors[result], perm=[0, 2, 3, 1])
     model.graph.node[-1].output[0] = "map"
     return model.transform(InferShapes())
-
-
-def _dense(term: Term) -> np.ndarray:
-    if not term.depthwise:
-        return term.weight
-    outputs = np.arange(len(term.weight))
-    reads = np.eye(term.source.channels, dtype=np.int64)[outputs * term.source.channels // len(outputs)]
-    return term.weight * reads[:, :, None, None]
 
 
 def _placement(window: Window) -> dict[str, Any]:
@@ -95,7 +88,7 @@ class _Writer:
         groups: dict[tuple[Window, int], dict[Node, np.ndarray]] = {}  # what one matrix can multiply
         for term in node.terms:
             group = groups.setdefault((term.window, term.source.low), {})
-            group[term.source] = group.get(term.source, 0) + _dense(term)
+            group[term.source] = group.get(term.source, 0) + dense(term).weight
         sums = [self.convolution(window, group) for (window, _), group in groups.items()]
         bias = self.constant(node.bias.reshape(1, -1, 1, 1))
         self.model.set_tensor_datatype(bias, DataType["INT32"])
