@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import cv2
@@ -18,6 +19,7 @@ from .scenes.mixture import Mixture
 from .scenes.painting import resized
 
 Batch = dict[str, Tensor]
+ENLARGEMENTS = (1.5, 4.0)
 
 
 def as_tensor(pictures: np.ndarray) -> Tensor:
@@ -102,7 +104,13 @@ class Batches(torch.utils.data.Dataset):
         barred = camera.barred if stage.loss == "grid" else camera.barred_and_reduced
         scenes = []
         for index, random in randoms.items():
-            scene = self.mixture.draw(random, size, (index + start) / stage.batch)
+            place = (index + start) / stage.batch
+            if size and stage.enlarged and random.random() < stage.enlarged:
+                factor = random.uniform(*ENLARGEMENTS)
+                small = math.ceil(size[0] / factor), math.ceil(size[1] / factor)
+                scene = camera.enlarged(self.mixture.draw(random, small, place), size)
+            else:
+                scene = self.mixture.draw(random, size, place)
             scenes.append((barred(random, scene) if random.random() < stage.bars else scene, random))
         return scenes
 

@@ -14,15 +14,13 @@ FINE_TUNING_RATE = 1e-4
 
 
 def _template(network: str) -> Recipe:
-    """The recipe behind the shipped weights of the network, or of its closest kin."""
-    name = network if network in recipe.shipped() else network.partition("-")[0]
-    if name not in recipe.shipped():
-        raise UnhazeError(f"no shipped recipe trains {network}; write one and give it with --recipe")
-    return replace(recipe.load(name), network=network, data=(Data(),))
+    """The shipped recipe that trains the network, or else its closest kin, from random weights."""
+    plan = recipe.load(catalogue.successor(network))
+    return replace(recipe.load(plan.start) if plan.start else plan, network=network, data=(Data(),))
 
 
 def for_folder(model: str, from_scratch: bool) -> Recipe:
-    """Fine-tunes a shipped model or a checkpoint, or trains a network that has no weights yet."""
+    """Fine-tunes a shipped model or a checkpoint, or trains a network from random weights."""
     if (name := model.lower()) in catalogue.NETWORKS and (from_scratch or name not in checkpoint.shipped()):
         return _template(name)
     start = checkpoint.load(model)

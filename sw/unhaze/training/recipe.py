@@ -42,6 +42,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     crop: Count | None = None
     good_enough: Positive = 32.2  # dB; a picture that is better than this stops counting for more
     second_looks: Share = 0.0  # of the scenes, which `grid` sees twice and must correct alike
+    enlarged: Share = 0.0  # of the scenes, which are made small and enlarged, to be as soft as large frames
     bars: Share = 0.0  # of the scenes, which are put behind black bars or edges
     optimiser: Literal["soap", "adamw"] = "soap"
     weight_decay: NotNegative = 0.0
@@ -98,6 +99,8 @@ def load(name_or_path: str | Path) -> Recipe:
             raise UnhazeError(
                 f"{path} is a recipe of version {version}; upgrade unhaze, which reads {VERSION}"
             )
+        if isinstance(mix := table.get("data"), str) and mix.lower() in shipped():
+            table["data"] = msgspec.to_builtins(load(mix).data)
         recipe = msgspec.convert(table, Recipe)
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise UnhazeError(f"{path} is not a valid recipe: {error}") from error

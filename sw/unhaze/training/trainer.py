@@ -124,9 +124,10 @@ def _fresh(recipe: Recipe, mixture: Mixture) -> Model:
     if recipe.start is None:
         return Model(recipe.network, recipe.options, catalogue.build(recipe.network, recipe.options))
     model = checkpoint.load(recipe.start)
-    if recipe.network not in (model.name, catalogue.successor(model.name)) or model.options != recipe.options:
+    options = model.options | recipe.options
+    if recipe.network not in (model.name, catalogue.successor(model.name)) or options != model.options:
         frames = list(_typical_frames(recipe, mixture, KIN_SCENES, KIN_SIZE))
-        return kin.inherit(model, recipe.network, recipe.options, frames)
+        return kin.inherit(model, recipe.network, options, frames)
     return model if recipe.stages[0].quantised else model.in_float()
 
 

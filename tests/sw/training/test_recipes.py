@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from unhaze.errors import UnhazeError
 from unhaze.nets import catalogue
 from unhaze.nets.checkpoint import Model
-from unhaze.training import recipe, trainer
+from unhaze.training import plans, recipe, trainer
 
 HEAD = 'version = 1\nnetwork = "realtime"\n'
 STAGE = '[[stages]]\nloss = "grid"\nsteps = 2\nbatch = 2\nrate = 0.01\nsizes = [[32, 32]]\n'
@@ -48,6 +48,17 @@ def test_a_recipe_as_notepad_saves_it_with_a_name_in_any_case(tmp_path):
     text = (recipe.SHIPPED / "realtime.toml").read_text().replace('"realtime"', '"RealTime"')
     (tmp_path / "recipe.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert recipe.load(tmp_path / "recipe.toml") == recipe.load("Realtime")
+
+
+def test_a_recipe_can_borrow_a_shipped_one_s_data(tmp_path):
+    (tmp_path / "recipe.toml").write_text(HEAD + 'data = "Realtime"\n' + STAGE)
+    assert recipe.load(tmp_path / "recipe.toml").data == recipe.load("realtime").data
+
+
+@pytest.mark.parametrize("name", catalogue.NETWORKS)
+def test_from_scratch_never_starts_from_weights(name):
+    plan = plans.for_folder(name, from_scratch=True)
+    assert (plan.network, plan.start) == (name, None)
 
 
 def test_the_g2d_papers_schedule():

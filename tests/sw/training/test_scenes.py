@@ -53,6 +53,12 @@ def test_a_stage_s_bars_are_the_same_in_both_pictures(mixture):
         assert np.array_equal(*(each[scene.inside == 0] for each in (scene.hazy, scene.clear)))
 
 
+def test_enlarged_scenes_have_the_stage_s_size_and_less_fine_detail(mixture):
+    plain, soft = (batches(mixture, sizes=((64, 48),), enlarged=share)[0]["clear"] for share in (0, 1))
+    assert soft.shape == plain.shape == (4, 3, 48, 64)
+    assert soft.diff(n=2).abs().mean() < plain.diff(n=2).abs().mean() / 2
+
+
 def test_processes_share_out_the_batch_that_one_would_have(mixture):
     whole, odd = (batches(mixture, share, crop=16)[5] for share in (range(4), range(1, 4, 2)))
     assert torch.equal(whole["hazy"][1::2], odd["hazy"])

@@ -186,7 +186,7 @@ def test_float_stages_start_where_quantised_weights_left_off(name, data, tmp_pat
     thawed = checkpoint.load(tmp_path / "run" / trainer.FLOAT)
     hazy, _ = datasets.pairs(data / "pairs")[0].read()
     expected = dehazed(checkpoint.load(name).network, hazy)
-    assert not thawed.exponents
+    assert not thawed.exponents and thawed.options == checkpoint.load(name).options
     assert psnr(dehazed(thawed.network, hazy), expected) > psnr(hazy, expected) + 6
 
 

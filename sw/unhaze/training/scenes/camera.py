@@ -50,6 +50,13 @@ def with_faults(random: Generator, scene: Scene, jpeg_share: float = JPEG_SHARE)
     return replace(scene, hazy=hazy, clear=hazy if scene.hazy is scene.clear else scene.clear)
 
 
+def enlarged(scene: Scene, size: Size) -> Scene:
+    hazy, clear = (
+        cv2.resize(each, size[::-1], interpolation=cv2.INTER_CUBIC) for each in (scene.hazy, scene.clear)
+    )
+    return replace(scene, hazy=hazy, clear=clear)
+
+
 def _inside(random: Generator, size: Size) -> np.ndarray:
     """1 within thin edges, a letterbox, side bars, a margin all round, or a fisheye's circle."""
     height, width = size
