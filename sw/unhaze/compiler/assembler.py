@@ -74,6 +74,11 @@ class Assembler:
         self.chains[engine].append(Instruction(fields | opcode, reads, writes, layer, tuple(after), cost))
         return len(self.chains[engine])
 
+    def hold_loads(self) -> None:
+        """Those that are added from now on start no sooner than the latest CONVOLVE can."""
+        after = self._after[Engine.LOAD]
+        after[Engine.COMPUTE] = max(after[Engine.COMPUTE], len(self.chains[Engine.COMPUTE]) - 1)
+
     def link(self) -> np.ndarray:
         """The four first instructions, the data, then the rest of each chain."""
         image = np.frombuffer(self._data, np.uint8).reshape(-1, isa.INSTRUCTION_BYTES).copy()

@@ -1,6 +1,6 @@
 """Instructions for the compute and weight engines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -77,9 +77,11 @@ class Convolves:
             fixed |= isa.CONVOLVE.pack(width=one.anchor.layout.width, height=one.anchor.layout.height)
             self._prepared[batch] = Prepared(self.assembler.data(rows), fixed, strokes)
 
-    def convolve(self, tile: Tile, one: Convolution, box: Box, resident: bool, two_ports: bool) -> None:
-        """Weights that are `resident` are loaded for the first tile alone."""
-        layer, reads, writes = one.output.name, 0, tile.mask(one.output)
+    def convolve(
+        self, tile: Tile, one: Convolution, box: Box, resident: bool, two_ports: bool
+    ) -> Iterator[Batch]:
+        """Gives each batch once it is added. `resident` weights are loaded for one tile alone."""
+        layer, reads = one.output.name, 0
         for tensor in one.reads:
             reads |= tile.mask(tensor)
         if one.table is not None:
@@ -94,6 +96,7 @@ class Convolves:
             if not resident or batch not in self._loaded:
                 self._load_weights(batch, layer, two_ports)
             first_row, weights = self._loaded[batch]
+            writes = tile.mask(one.output, tile.placement.slice(one, batch))
             access = Access(reads | weights, writes)
             if one.carry:
                 carry = tile.mask(one.carry)
@@ -103,6 +106,7 @@ class Convolves:
                 place = _place(tile, one, batch, top + down, left + across, first_row)
                 cost = self._cost(batch, blocks)
                 self.assembler.add(Opcode.CONVOLVE, fixed | fields | place, access, layer, cost)
+            yield batch
 
     def _load_weights(self, batch: Batch, layer: str, two_ports: bool) -> None:
         """Rows that the batch before is still using come last, so that the others need not wait for it."""
@@ -141,8 +145,13 @@ def _place(tile: Tile, one: Convolution, batch: Batch, row: int, column: int, we
         target = tile.address(one.carry, y, x)
     else:
         target = tile.address(one.output, row * one.shuffle[0], column * one.shuffle[1])
+        target = (target + _displacement(tile, one, batch)) % tile.placement.capacity
     source, origin = tile.address(one.anchor, y, x), tile.base % tile.placement.capacity
     return isa.CONVOLVE.pack(source=source, origin=origin, x=x, y=y, target=target, weight_row=weight_row)
+
+
+def _displacement(tile: Tile, one: Convolution, batch: Batch) -> int:
+    return tile.placement.displacement(one.output, tile.placement.slice(one, batch))
 
 
 def _carry_fields(tile: Tile, one: Convolution) -> dict[str, int]:
@@ -168,6 +177,7 @@ def _side_fields(tile: Tile, one: Convolution, batch: Batch) -> dict[str, int]:
     placement, operand, first = tile.placement, one.tensors[one.operand, False], batch.passes[0]
     gain = placement.plane[operand] - placement.plane[one.output]
     offset = tile.address(operand) - tile.address(one.output) + first.group * gain
+    offset -= _displacement(tile, one, batch)
     return {
         "side": 1,
         "side_offset": offset % placement.capacity,

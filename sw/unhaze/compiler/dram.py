@@ -66,6 +66,10 @@ class Dram:
         counts = self._stores.setdefault(tensor, [0] * tensor.layout.height)
         counts[rows[0] : rows[1]] = [stores] * (rows[1] - rows[0])
 
+    def latest_row(self, tensor: Tensor) -> int:
+        """The first of the rows that were stored last."""
+        return int(np.argmax(self._stores.get(tensor, [0])))
+
     def stores_before(self, tensor: Tensor, rows: tuple[int, int]) -> int:
         """How many of the store engine's instructions must be done before these rows are read."""
         return max(self._stores[tensor][rows[0] : rows[1]]) if tensor in self._stores else 0

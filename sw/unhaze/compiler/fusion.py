@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from math import lcm, log2
 from typing import NamedTuple
 
@@ -50,6 +51,19 @@ class Group:
     @property
     def reductions(self) -> list[Reduction]:
         return [operation for operation in self.operations if isinstance(operation, Reduction)]
+
+    @cached_property
+    def sliced(self) -> list[Convolution]:
+        """Those whose results leave a slice at a time, since nothing here reads them."""
+        read = {tensor for one in self.operations for tensor in one.reads}
+        return [
+            one for one in self.work if one.output in self.stored and one.output not in read and one.slices
+        ]
+
+    @property
+    def tables(self) -> int:
+        """The epilogue holds one plane of a table. If there are more, each is loaded for each tile."""
+        return sum(table.layout.planes for table in {one.table for one in self.work} if table)
 
     @property
     def leaving(self) -> list[Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ Box = tuple[Size, Size]  # rows and columns, each from and up to
 Reach = tuple[Size, Size]  # for each axis, the offsets of the first tap and the last
 NOTABLE_GAIN = 1.08  # on the whole map. A smaller one might not survive tiling.
 LONGEST_JUMP = isa.CONVOLVE.largest("x_step")
+SLICED_WORD_CYCLES = 2  # to make a word, at least, for the store of one slice to hide behind the next
 MOST_STAGGERED_ROWS = 6  # more would gain too little for their instructions
 
 
@@ -66,6 +68,14 @@ class Batch:
     @cached_property
     def carries(self) -> bool:
         return self.passes[0].carries
+
+
+class Slice(NamedTuple):
+    """The planes that one batch makes. Slices take turns in two `slot`s: one is made, the other stored."""
+
+    first: int
+    planes: int
+    slot: int
 
 
 @dataclass(eq=False)
@@ -194,6 +204,33 @@ class Convolution:
     @cached_property
     def weight_rows(self) -> int:
         return sum(batch.weight_rows for batch in self.batches)
+
+    @cached_property
+    def effort(self) -> float:
+        """Roughly its cycles, for the whole map."""
+        batch = self.batches[0]
+        per_pixel = (
+            len(self.batches_in(((0, 1), (0, 1)))) * batch.block_cycles / batch.rows_together / self.block
+        )
+        return self.size[0] * self.size[1] * per_pixel
+
+    @cached_property
+    def slices(self) -> dict[Batch, Slice]:
+        """If its result can be stored a batch at a time. It then needs less room, so tiles can be larger."""
+        final, halves = [batch for batch in self.batches if not batch.carries], self.output.layout.halves
+        made = [[one.group + n for one in batch.passes for n in range(one.groups)] for batch in final]
+        in_order = [group for groups in made for group in groups] == list(range(self.output.layout.groups))
+        cycles, words = sum(b.block_cycles for b in self.batches), sum(b.block_words for b in final)
+        if (
+            not in_order
+            or 2 * max(map(len, made)) >= self.output.layout.groups
+            or cycles < SLICED_WORD_CYCLES * words
+        ):
+            return {}
+        return {
+            batch: Slice(groups[0] * halves, len(groups) * halves, n % 2)
+            for n, (batch, groups) in enumerate(zip(final, made, strict=True))
+        }
 
     def batches_in(self, box: Box) -> list[tuple[Batch, Box]]:
         """Those that make this part of it, each with its share of the part."""

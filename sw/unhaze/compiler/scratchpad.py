@@ -1,11 +1,13 @@
 """Where one tile's tensors lie in the scratchpad.
 
-From the bottom: what is stored, what lives only inside the tile, what is loaded. Each tile lies
-`advance` words above the one before, wrapping at the top, so that it loads into free words while
-that one computes. Distances between tensors never change, so the steps can hold them.
+What is stored lies at the bottom, and what is loaded at the top. Tensors that live at different times
+share words. Each tile lies `advance` words above the one before, wrapping at the top, so that it loads into
+free words while that one computes. Distances between tensors never change, so the steps can hold them.
 A tile that leaves no room for that stays where it is, and the array waits for the next.
 """
 
+from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,6 @@ from .operations import Batch, Convolution, Tensor
 from .stretching import Stretch
 
 GRAIN = 64  # words; the unit in which instructions are checked for overlap
-
-Places = list[list[Tensor]]  # each with its tenants, which take turns
 
 
 class Scratchpad:
@@ -51,12 +51,19 @@ class Scratchpad:
                     self.plane[one.anchor] // self.pitch[one.anchor] * self.pitch[one.output]
                 )
         self.words = {t: isa.round_up(plane * t.layout.planes, GRAIN) for t, plane in self.plane.items()}
+        for one in group.sliced:
+            planes = max(each.planes for each in one.slices.values())
+            self.words[one.output] = 2 * isa.round_up(self.plane[one.output] * planes, GRAIN)
 
-        self.start: dict[Tensor, Any] = {}
-        self.size: Any = 0
-        leaving, _, self.loaded_words = (self._stack(places) for places in self._places())
+        self.start, self.size = self._laid_out()
+        leaving, self.loaded_words = (
+            sum(self.words[t] for t in each) for each in (group.leaving, group.loaded)
+        )
+        self.shares_ends = self.size < leaving + self.loaded_words  # what is stored, with what is loaded
         advance = np.maximum(leaving, self.loaded_words)
         self.advance = np.where(self.size + advance <= capacity, advance, 0)
+        # With no room for a third tile, a load must wait for the store of the tile two before it.
+        self.crowded = self.size + 2 * advance > capacity
 
     def origin(self, tensor: Tensor, axis: int, tile: int, units: int) -> int:
         """The row or column of the tensor that a tile's first word stands for. It may lie outside it."""
@@ -74,40 +81,58 @@ class Scratchpad:
         whole = isa.round_up(size, isa.LANES) if tensor.channel_axis == axis == 0 else size
         return np.where(self.single[axis], whole, units * scale + before + after)
 
-    def _stack(self, places: Places) -> Any:
-        """Adds places, each as large as its largest tenant. Returns the words added."""
-        bottom = self.size
-        for tenants in places:
-            top = self.size
-            for tensor in tenants:
-                self.start[tensor] = self.size
-                top = np.maximum(top, self.size + self.words[tensor])
-            self.size = top
-        return self.size - bottom
+    def _laid_out(self) -> tuple[dict[Tensor, Any], Any]:
+        """Each tensor's first word, and the words in all."""
+        lives, start, ends = _Lives(self.group), {}, {}
+        for tensor, beneath in lives.stacked():
+            start[tensor] = reduce(np.maximum, (ends[other] for other in beneath), 0)
+            ends[tensor] = start[tensor] + self.words[tensor]
+        loaded = sorted(self.group.loaded, key=lambda tensor: -lives.dies[tensor])
+        depths = dict(zip(loaded, accumulate(self.words[tensor] for tensor in loaded), strict=True))
+        size = sum(self.words[tensor] for tensor in loaded)
+        for tensor, end in ends.items():
+            lowest = next((other for other in reversed(loaded) if lives.meet(tensor, other)), None)
+            size = np.maximum(size, end + depths[lowest] if lowest else end)
+        return start | {tensor: size - depth for tensor, depth in depths.items()}, size
 
-    def _places(self) -> tuple[Places, Places, Places]:
-        """The bottom, middle and top. Inner tensors move in wherever a place is vacant for their lives."""
-        group, leaving = self.group, self.group.leaving
-        born = {one.output: time for time, one in enumerate(group.operations)}
-        dies = {tensor: time for time, one in enumerate(group.operations) for tensor in one.reads}
-        for time, one in enumerate(group.operations):
+
+class _Lives:
+    """When a group's tensors are made and last read, by the numbers of its operations."""
+
+    def __init__(self, group: Group) -> None:
+        self.group, operations = group, group.operations
+        self.born = {one.output: time for time, one in enumerate(operations) if one in group.work}
+        self.dies = {tensor: time for time, one in enumerate(operations) for tensor in one.reads}
+        for time, one in enumerate(operations):
             if isinstance(one, Convolution) and one.carry:
-                born[one.carry] = dies[one.carry] = time
-        dies |= dict.fromkeys([*leaving, *(one.source for one in group.reductions)], len(group.operations))
+                self.born[one.carry] = self.dies[one.carry] = time
+        self.dies |= dict.fromkeys(
+            [*group.leaving, *(one.source for one in group.reductions)], len(operations)
+        )
 
-        def bulk(tensor: Tensor) -> int:
-            return 0 if tensor.broadcast else tensor.layout.planes * group.extents[tensor][1].scale ** 2
+    def meet(self, first: Tensor, second: Tensor) -> bool:
+        return self.born.get(first, -1) <= self.dies[second] and self.born.get(second, -1) <= self.dies[first]
 
-        def suits(place: list[Tensor], tensor: Tensor) -> bool:
-            apart = (dies[other] < born[tensor] or dies[tensor] < born.get(other, -1) for other in place)
-            return bulk(place[0]) >= bulk(tensor) and all(apart)
+    def stacked(self) -> list[tuple[Tensor, list[Tensor]]]:
+        """The tensors that it makes, from the bottom up, each with those that it must lie above.
 
-        bottom, top = [[tensor] for tensor in leaving], [[tensor] for tensor in group.loaded]
-        middle: Places = []
-        inner = (tensor for tensor in born if tensor in group.extents and tensor not in leaving)
-        for tensor in sorted(inner, key=bulk, reverse=True):
-            if place := next((place for place in middle + bottom + top if suits(place, tensor)), None):
-                place.append(tensor)
-            else:
-                middle.append([tensor])
-        return bottom, middle, top
+        What leaves comes first. Then each, the largest first, takes the lowest gap that it fits for its life.
+        Sizes are taken without margins here, so that one order serves every size of tile.
+        """
+        extents, leaving = self.group.extents, sorted(self.group.leaving, key=self.born.__getitem__)
+        bulk = {t: t.layout.planes * extents[t][0].scale * extents[t][1].scale for t in self.born}
+        inner = sorted((tensor for tensor in self.born if tensor not in leaving), key=lambda t: -bulk[t])
+        floors: dict[Tensor, int] = {}
+        for tensor in leaving + inner:
+            floor = 0
+            for other in sorted(
+                (other for other in floors if self.meet(tensor, other)), key=floors.__getitem__
+            ):
+                if floors[other] < floor + bulk[tensor]:
+                    floor = max(floor, floors[other] + bulk[other])
+            floors[tensor] = floor
+        order = sorted(floors, key=floors.__getitem__)
+        return [
+            (tensor, [other for other in order[:n] if self.meet(tensor, other)])
+            for n, tensor in enumerate(order)
+        ]

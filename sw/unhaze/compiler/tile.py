@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from ..sizes import Size
 from .fusion import Extents
-from .operations import Box, Tensor
+from .operations import Batch, Box, Convolution, Slice, Tensor
 from .scratchpad import GRAIN, Scratchpad
 
 
@@ -39,6 +39,14 @@ class Placement:
             pitch = self.pitch[tensor]
             self.origins[tensor] = top * pitch + left, (below - top) * pitch, beside - left
 
+    def slice(self, one: Convolution, batch: Batch) -> Slice | None:
+        """What the batch makes, if the layer's result is held only a slice at a time."""
+        return one.slices.get(batch) if one in self.scratchpad.group.sliced else None
+
+    def displacement(self, tensor: Tensor, part: Slice | None) -> int:
+        """From where a slice would lie in the whole tensor, to its slot."""
+        return part.slot * self.words[tensor] // 2 - part.first * self.plane[tensor] if part else 0
+
 
 @dataclass
 class Tile:
@@ -63,7 +71,9 @@ class Tile:
             )
         return address % placement.capacity
 
-    def mask(self, tensor: Tensor) -> int:
+    def mask(self, tensor: Tensor, part: Slice | None = None) -> int:
         placement = self.placement
         start, words = self.base + placement.start[tensor], placement.words[tensor]
+        if part:
+            start, words = start + part.slot * words // 2, words // 2
         return ring_mask(start // GRAIN, words // GRAIN, placement.capacity // GRAIN)

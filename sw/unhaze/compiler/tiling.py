@@ -36,6 +36,7 @@ class Tiling:
     units: tuple[int, int]  # of a tile
     cycles: float
     two_ports: bool  # the load engine brings half of the weights
+    storing: float  # the share of a tile's time for which the one before it is still being stored
 
 
 def best_tiling(group: Group, target: Target) -> Tiling | None:
@@ -46,7 +47,9 @@ def best_tiling(group: Group, target: Target) -> Tiling | None:
     cycles = np.where(fits, candidates.cycles(), np.inf)
     ports, row, column = np.unravel_index(cycles.argmin(), cycles.shape)
     units = int(candidates.heights[row, 0]), int(candidates.widths[0, column])
-    return Tiling(group, units, float(cycles[ports, row, column]), two_ports=bool(ports))
+    least = float(cycles[ports, row, column])
+    storing = np.broadcast_to(candidates.late_store, fits.shape)[row, column] / least
+    return Tiling(group, units, least, bool(ports), float(storing))
 
 
 class _Candidates:
@@ -59,6 +62,7 @@ class _Candidates:
         self.tiles_across = _divided_up(group.units[1], self.widths)
         self.tiles = _divided_up(group.units[0], self.heights) * self.tiles_across
         self.latency = costs.latency(target) * self.tiles  # of one transfer in each tile
+        self.load, self.store, self.late_store, self.tensor_bytes = self._tensor_traffic()
 
     def fit(self) -> np.ndarray:
         scratchpad = self.scratchpad
@@ -76,13 +80,20 @@ class _Candidates:
     def cycles(self) -> list[np.ndarray]:
         """With the weights coming through one port and then, if the core has them, through two."""
         group, tiles, core, memory = self.group, self.tiles, self.target.core, self.target.memory
-        load, store, tensor_bytes = self._tensor_traffic()
-        # With no room for a third tile, a load must wait for the store of the tile two before it.
-        crowded = self.scratchpad.size + 2 * self.scratchpad.advance > core.scratchpad_words
-        tensors = np.where(crowded, load + store, np.maximum(load, store))
+        load, store, tensor_bytes, crowded = (
+            self.load,
+            self.late_store,
+            self.tensor_bytes,
+            self.scratchpad.crowded,
+        )
+        tensors = np.maximum(np.where(crowded, load + store, load), self.store)
         ends = (load + store) / tiles
         # With no room for a second, the array waits for each tile's store and the next one's load.
-        between = np.maximum(np.maximum(load, store), tensor_bytes / memory.bytes_per_cycle) * (1 - 1 / tiles)
+        between = np.where(self.scratchpad.shares_ends, load + store, np.maximum(load, store))
+        between = np.maximum(
+            between, tensor_bytes * (load + store) / (load + self.store) / memory.bytes_per_cycle
+        )
+        between = between * (1 - 1 / tiles)
 
         # Weights that fit their memory are loaded once, and others again for each tile.
         rows, row = {one: one.weight_rows for one in group.work}, costs.weight_row(self.target)
@@ -93,22 +104,25 @@ class _Candidates:
         # A layer cannot outrun its own weights, but for the few that came beforehand.
         early = core.weight_rows / max(len(rows), 1) / 3
         late = {one: repeats[one] * max(count - early, 0) for one, count in rows.items()}
-        work, beside = {one: self._work_cycles(one) for one in group.work}, self._beside_cycles()
+        work = {one: self._work_cycles(one) for one in group.work}
+        beside = self._beside_cycles(work)
 
         def through(ports: int) -> np.ndarray:
             each_row = max(row.cycles / ports, row.dram_bytes / memory.bytes_per_cycle)
             compute = beside + sum(np.maximum(work[one], each_row * late[one]) for one in work)
-            weights = each_row * brought
+            weights = each_row * brought + (ports - 1) * load / ports
             exposed = EXPOSED_TRAFFIC * np.minimum(compute, np.maximum(tensors, dram))
             busiest = np.maximum(np.maximum(compute, weights), dram) + exposed
-            queued = (ports - 1) * np.minimum(weights, load)  # tiles wait behind the weights on their port
+            # Tables and weights take turns with the loads on their port, unless those must wait for a store.
+            shared = load if group.tables > 1 else (ports - 1) * np.minimum(weights, load)
+            queued = crowded * shared * np.minimum((load + store) / busiest, 1)
             overlapped = np.maximum(busiest, tensors + exposed) + ends * np.where(tiles > 2, EXPOSED_TILE, 1)
             return np.where(self.scratchpad.advance > 0, overlapped + queued, busiest + between + ends)
 
         return [through(ports) for ports in range(1, 2 + core.second_weight_port)]
 
-    def _tensor_traffic(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The cycles of the load engine and of the store engine, and the bytes of both."""
+    def _tensor_traffic(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Cycles of loads, of stores, and of the stores that are left when a tile is made. Then all bytes."""
         group = self.group
         loads = [self._traffic(t, group.extents[t]) for t in group.loaded if not t.broadcast]
         stores = [self._traffic(tensor, group.own(tensor)) for tensor in group.stored]
@@ -117,7 +131,11 @@ class _Candidates:
         )
         load = sum(part.cycles for part in loads) + self.latency * len(group.loaded)
         store = sum(part.cycles for part in stores) + self.latency * len(stores) + reduced_words
-        return load, store, np.asarray(sum(part.dram_bytes for part in (*loads, *stores)))
+        slices = {one.output: len(one.slices) for one in group.sliced}
+        early = sum(
+            part.cycles * (1 - 1 / slices.get(t, 1)) for t, part in zip(group.stored, stores, strict=True)
+        )
+        return load, store, store - early, np.asarray(sum(part.dram_bytes for part in (*loads, *stores)))
 
     def _sweeps(self, convolution: Convolution) -> np.ndarray:
         """How many times it goes through all of its batches."""
@@ -155,15 +173,17 @@ class _Candidates:
             cycles = cycles + strokes * sum(costs.convolve(each, 0).cycles for each in (batch, *others))
         return cycles
 
-    def _beside_cycles(self) -> np.ndarray:
+    def _beside_cycles(self, work: dict[Convolution, np.ndarray]) -> np.ndarray:
         """What the array loses to the other engines."""
         group, tiles = self.group, self.tiles
         cycles = np.zeros(tiles.shape)
-        for tensor in group.leaving:  # each of a store's reads takes the scratchpad from the array
+        # A store runs beside whichever layers come next, so it meets each for its share of the time.
+        yielding = sum(work[one] * one.batches[0].yields for one in work)
+        yields = yielding / np.maximum(sum(work.values()), 1)
+        for tensor in group.leaving:  # a store's reads can take the scratchpad from the array
             down, reads = self._blocks(group.own(tensor), width=self.target.core.banks)
-            cycles = cycles + down * (reads * tensor.layout.planes)
-        # The epilogue holds one table. With more, the array waits while each is loaded for each tile.
-        if (tables := sum(table.layout.planes for table in {one.table for one in group.work} if table)) > 1:
+            cycles = cycles + down * (reads * tensor.layout.planes * yields)
+        if (tables := group.tables) > 1:  # the array waits for each
             cycles = cycles + tables * (self.latency + tiles * isa.TABLE_ENTRIES * 2)
         return cycles
 

@@ -13,7 +13,7 @@ from ..sizes import Size
 from . import costs
 from .assembler import Access, Assembler
 from .dram import Dram
-from .operations import Box, Reduction, Tensor
+from .operations import Box, Reduction, Slice, Tensor
 from .tile import Tile
 
 
@@ -48,9 +48,14 @@ class Transfers:
         fields["address"] += plane * table.layout.plane_stride
         self.add(Opcode.TABLE, fields, Access(writes=mask), layer, self.dram.stores_before(table, (0, 1)))
 
-    def store(self, tile: Tile, tensor: Tensor, box: Box) -> None:
+    def store(self, tile: Tile, tensor: Tensor, box: Box, part: Slice | None = None) -> None:
         fields = self._in_dram(tensor, box) | self._on_chip(tile, tensor, box)
-        stores = self.add(Opcode.STORE, fields, Access(reads=tile.mask(tensor)), tensor.name)
+        if part:
+            placement = tile.placement
+            fields["pad"] = (fields["pad"] + part.slot * placement.words[tensor] // 2) % placement.capacity
+            fields["address"] += part.first * tensor.layout.plane_stride
+            fields["planes"] = part.planes
+        stores = self.add(Opcode.STORE, fields, Access(reads=tile.mask(tensor, part)), tensor.name)
         self.dram.record(tensor, box[0], stores)
 
     def reduce(self, tile: Tile, reduction: Reduction, box: Box, slot: int) -> None:

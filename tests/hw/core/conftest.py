@@ -1,10 +1,13 @@
 import inspect
 import textwrap
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from unhaze.compiler import compile_graph
+from unhaze.compiler.planner import plan
+from unhaze.compiler.schedule import Schedule
 from unhaze.program.target import CoreConfig, MemoryModel, Target
 from unhaze_boards import load_board
 from unhaze_boards.driver import Driver
@@ -45,6 +48,20 @@ def open_driver():
     yield opened
     for driver in drivers:
         driver.close()
+
+
+@pytest.fixture
+def cut_into(monkeypatch):
+    """Overrules the planner: every group's tiles have so many `units`, if it has as many."""
+
+    def overrule(units, fusing=True):
+        def planned(lowered, target, fused):
+            tilings = plan(lowered, target, fused and fusing)
+            return [replace(each, units=tuple(map(min, each.group.units, units))) for each in tilings]
+
+        monkeypatch.setattr(inspect.getmodule(Schedule), "plan", planned)
+
+    return overrule
 
 
 @pytest.fixture

@@ -1,19 +1,23 @@
 """The compiler's ways with long sums, many weights, narrow maps, and large strides and shuffles."""
 
-import inspect
 from dataclasses import replace
 from functools import cache
 
 import pytest
 
-from unhaze.compiler import carrying, convolves, lowering, preparing, scratchpad, weight_rows
-from unhaze.compiler.planner import plan
+from unhaze.compiler import carrying, convolves, lowering, preparing, scratchpad, weight_rows, winograd
 from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Constant, Graph, Window
 from unhaze.program.isa import Engine, Opcode
 from unhaze_sim.random_graphs import OutsizedGraph, RandomGraph
 
 PADDED = Window((3, 3), before=(1, 1), after=(1, 1))
+
+
+@pytest.fixture(autouse=True)
+def direct(monkeypatch):
+    """Pairs of rows have tests of their own, and would take the place of some of these ways."""
+    monkeypatch.setattr(winograd, "_pays", lambda *_: False)
 
 
 @cache
@@ -28,6 +32,13 @@ def outsized(seed):
         source = case.linear([case.term(case.graph.output, len(case.frame), Window())])
         case.graph = Graph(
             case.linear([case.term(source, 10, Window((7, 7), (2, 2), (1, 1), (3, 3), (3, 3)))])
+        )
+        return case
+    if seed == 2:  # a long sum that keeps its stride
+        case = RandomGraph(2, size=(3, 8), layers=0)
+        source = case.linear([case.term(case.graph.output, 230, Window())], wide=False)
+        case.graph = Graph(
+            case.linear([case.term(source, 19, Window((5, 5), (2, 2), (1, 1), (2, 2), (2, 2)))])
         )
         return case
     return OutsizedGraph(seed, size=(3 + seed % 7, (2, 6, 12, 16, 24)[seed % 5]), layers=3)
@@ -68,7 +79,7 @@ def test_any_layer_can_be_summed_in_parts(z2, open_driver, mismatches, monkeypat
     assert sum("carried sums" in paths(case, z2)[0] for case in cases) >= 5
 
 
-def test_tiles_that_fill_the_scratchpad(z2, open_driver, mismatches, monkeypatch):
+def test_tiles_that_fill_the_scratchpad(z2, open_driver, mismatches, cut_into):
     """No next tile fits beside them, so it must wait."""
     case = RandomGraph(0, size=(12, 16), layers=0)
     values = case.random.integers(-128, 128, (1800, 12, 16))
@@ -77,12 +88,16 @@ def test_tiles_that_fill_the_scratchpad(z2, open_driver, mismatches, monkeypatch
     case.graph = Graph(case.linear(terms, wide=False))
     (tiling,) = Schedule(case.graph, (12, 16), z2).tilings
     assert scratchpad.Scratchpad(tiling.group, 6, 16, z2.core.scratchpad_words).advance == 0
-
-    def in_two_tiles(*arguments, **settings):
-        return [replace(tiling, units=(6, 16)) for tiling in plan(*arguments, **settings)]
-
-    monkeypatch.setattr(inspect.getmodule(Schedule), "plan", in_two_tiles)
+    cut_into((6, 16))
     assert mismatches(open_driver(z2, stall_percent=20), case) == 0
+
+
+def test_an_odd_row_needs_room_for_its_twin(z2, open_driver, mismatches, plant, cut_into):
+    cut_into((5, 2))
+    driver = open_driver(z2)
+    assert mismatches(driver, outsized(0)) == 0
+    plant(scratchpad.Scratchpad, "__init__", "and one.staggered_rows > 1", "and False")
+    assert mismatches(driver, outsized(0)) > 0
 
 
 def test_a_core_without_the_second_port_is_not_asked_to_use_it(z2):
@@ -96,12 +111,6 @@ FAULTS = {
     "a carried sum's unsigned bytes": (carrying, "_parts", "= UNSIGNED_BIAS", "= UNSIGNED_BIAS - 0x8000"),
     "a carried sum is padded": (weight_rows.Encoder, "_step_control", "unpadded=read.carried", "unpadded=0"),
     "the second port's rows": (convolves.Convolves, "_load_weights", "(first + start) % capacity", "first"),
-    "no room for an odd row's twin": (
-        scratchpad.Scratchpad,
-        "__init__",
-        "and one.staggered_rows > 1",
-        "and False",
-    ),
     "a repacked source's pixels": (lowering, "on_repacked_source", "[:, places,", "[:, pixels - 1 - places,"),
     "a repacked normalisation": (lowering, "per_word", "np.tile(node.bias,", "np.repeat(node.bias,"),
     "a repacked result's pixels": (

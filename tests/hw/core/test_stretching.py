@@ -1,14 +1,10 @@
 """Enlarging by whole factors, with no transpose."""
 
-import inspect
-from dataclasses import replace
 from functools import cache
 
 import pytest
 
 from unhaze.compiler import lowering, scratchpad, walks
-from unhaze.compiler.planner import plan
-from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Graph, Window
 from unhaze.graph.resampling import Resize
 from unhaze_sim.random_graphs import RandomGraph
@@ -38,19 +34,9 @@ def enlarged(seed):
     return case
 
 
-@pytest.fixture(params=[False, True], ids=["whole", "in tiles"])
-def tiles(request, monkeypatch):
-    def plan_tiny(*arguments, **settings):
-        return [
-            replace(each, units=tuple(map(min, each.units, (3, 2)))) for each in plan(*arguments, **settings)
-        ]
-
-    if request.param:
-        monkeypatch.setattr(inspect.getmodule(Schedule), "plan", plan_tiny)
-
-
-@pytest.mark.usefixtures("tiles")
-def test_enlarging_is_exact_with_no_transpose(z2, open_driver, mismatches):
+@pytest.mark.parametrize("units", [(7, 13), (3, 2)])
+def test_enlarging_is_exact_with_no_transpose(units, z2, open_driver, mismatches, cut_into):
+    cut_into(units)
     driver = open_driver(z2, stall_percent=20)
     for case in map(enlarged, range(len(CASES))):
         lowered = lowering.Lowering(case.graph, case.frame.shape[1:], z2.core)
