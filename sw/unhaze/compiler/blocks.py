@@ -74,9 +74,10 @@ def taps(window: Window, axis: int, step: int | None = None) -> range:
 
 def grouped(values: np.ndarray, axis: int = 0, size: int = LANES) -> np.ndarray:
     """Splits an axis in two, the second of `size`, padding with zeros."""
-    widths = [(0, -values.shape[axis] % size if n == axis else 0) for n in range(values.ndim)]
-    shape = (*values.shape[:axis], -1, size, *values.shape[axis + 1 :])
-    return np.pad(values, widths).reshape(shape)
+    before, length, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
+    padded = np.zeros((*before, length + -length % size, *after), values.dtype)
+    padded[(slice(None),) * axis + (slice(length),)] = values
+    return padded.reshape(*before, -1, size, *after)
 
 
 def _cut(term: Term, phase: Phase, wrapping_gain: float = 1) -> Iterator[Blocks]:

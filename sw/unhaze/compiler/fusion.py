@@ -107,7 +107,7 @@ def fuse(operations: list[Operation], needed_later: set[Tensor]) -> Group | None
 
 def _scales(operations: list[Operation], axis: int) -> dict[Tensor, int] | None:
     """Each tensor's pixels for one unit, the smallest step in which all can advance together."""
-    scales: dict[Tensor, Fraction] = {}
+    scales: dict[Tensor, int | Fraction] = {}  # whole numbers where they can be, which are much faster
     common = 1
     reference = 0
     for operation in reversed(operations):
@@ -119,8 +119,9 @@ def _scales(operations: list[Operation], axis: int) -> dict[Tensor, int] | None:
         anchor = next((tensor for tensor in ratios if tensor in scales), next(iter(ratios)))
         reference = reference or anchor.layout.size[axis]
         if anchor not in scales:  # nothing ties it to the others, so go by its size
-            scales[anchor] = Fraction(2) ** round(log2(anchor.layout.size[axis] / reference))
-        work = scales[anchor] / ratios[anchor]
+            doublings = round(log2(anchor.layout.size[axis] / reference))
+            scales[anchor] = Fraction(2) ** doublings if doublings else 1
+        work = scales[anchor] if ratios[anchor] == 1 else Fraction(scales[anchor], ratios[anchor])
         common = lcm(common, work.denominator)
         for tensor, ratio in ratios.items():
             if scales.setdefault(tensor, work * ratio) != work * ratio:

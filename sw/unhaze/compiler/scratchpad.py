@@ -6,14 +6,14 @@ free words while that one computes. Distances between tensors never change, so t
 A tile that leaves no room for that stays where it is, and the array waits for the next.
 """
 
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from ..program import isa
-from .fusion import Group
+from .fusion import Extent, Group
 from .operations import Batch, Convolution, Tensor
 from .stretching import Stretch
 
@@ -26,8 +26,10 @@ class Scratchpad:
     def __init__(self, group: Group, rows: Any, columns: Any, capacity: int) -> None:
         self.group = group
         self.single = rows >= group.units[0], columns >= group.units[1]
+        self.units, span = (rows, columns), cache(self._span)
         spans = {
-            tensor: (self._span(tensor, 0, rows), self._span(tensor, 1, columns)) for tensor in group.extents
+            tensor: (span(down, 0, tensor.channel_axis == 0), span(across, 1, False))
+            for tensor, (down, across) in group.extents.items()
         }
         # One convolution's sources share a pitch, since its steps are offsets from one address.
         pitches: dict[int, Any] = {}
@@ -76,10 +78,10 @@ class Scratchpad:
         whole_rows = self.group.work[operation][1].bounds(0, self.group.units[1]) == (0, width)
         return self.single[1] & (self.pitch[operation.output] == width) & (whole_rows and batch.can_wrap)
 
-    def _span(self, tensor: Tensor, axis: int, units: Any) -> Any:
-        size, scale, before, after = self.group.extents[tensor][axis]
-        whole = isa.round_up(size, isa.LANES) if tensor.channel_axis == axis == 0 else size
-        return np.where(self.single[axis], whole, units * scale + before + after)
+    def _span(self, extent: Extent, axis: int, in_nines: bool) -> Any:
+        size, scale, before, after = extent
+        whole = isa.round_up(size, isa.LANES) if in_nines else size
+        return np.where(self.single[axis], whole, self.units[axis] * scale + before + after)
 
     def _laid_out(self) -> tuple[dict[Tensor, Any], Any]:
         """Each tensor's first word, and the words in all."""
