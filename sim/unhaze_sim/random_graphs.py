@@ -290,7 +290,10 @@ class ClassifierGraph(RandomGraph):
     """Half of its layers are a classifier's: many channels on a small map, strides, 1×1 layers and means."""
 
     def kinds(self, derived: bool) -> list[Callable[[Node], Node]]:
-        return super().kinds(derived) + [self.pointwise, self.padded, self.strided, self.fine_mean] * 3
+        return (
+            super().kinds(derived)
+            + [self.pointwise, self.padded, self.strided, self.halved, self.fine_mean] * 3
+        )
 
     def pointwise(self, source: Node) -> Node:
         sources = dict.fromkeys((source, self.same_size(source)))
@@ -316,6 +319,11 @@ class ClassifierGraph(RandomGraph):
         )
         sources, channels = dict.fromkeys((source, self.same_size(source))), self.pick(36, 72)
         return self.linear([self.term(each, channels, window) for each in sources])
+
+    def halved(self, source: Node) -> Node:
+        side = self.pick(3, 5, 5, 7)
+        window = Window((3, side), (2, 2), before=(1, side // 2), after=(1, side // 2))
+        return self.linear([self.term(source, source.channels, window, depthwise=True)])
 
     def fine_mean(self, source: Node) -> Node:
         """With four more bits, as `quantise` takes it."""

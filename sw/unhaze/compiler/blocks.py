@@ -37,15 +37,16 @@ Blocks = tuple[list[tuple[int, Place]], np.ndarray]  # each with its group of ou
 
 
 def term_blocks(
-    term: Term, phase: Phase, broadcast: bool, wrapping_gain: float = 1
+    term: Term, phase: Phase, broadcast: bool, wrapping_gain: float = 1, gathers: bool = False
 ) -> Iterator[tuple[int, int, Read, np.ndarray]]:
     """Each block that is not all zero: its group of outputs, digit level, read, and inputs × outputs.
 
     `wrapping_gain` is how much faster steps of one pixel are, whose blocks can run on into the next row.
+    With `gathers`, a depthwise step at a stride of 2 takes three pixels too, which then lie 2 apart.
     """
     source = term.source
     halves = ((256, False), (1, True)) if source.wide else ((1, source.low >= 0),)
-    for places, blocks in _cut(term, phase, wrapping_gain):
+    for places, blocks in _cut(term, phase, wrapping_gain, gathers):
         for half, (scale, is_unsigned) in enumerate(halves):
             reads = {
                 place: Read(source, place[0] * len(halves) + half, *place[1:], is_unsigned, broadcast)
@@ -80,15 +81,17 @@ def grouped(values: np.ndarray, axis: int = 0, size: int = LANES) -> np.ndarray:
     return padded.reshape(*before, -1, size, *after)
 
 
-def _cut(term: Term, phase: Phase, wrapping_gain: float = 1) -> Iterator[Blocks]:
+def _cut(term: Term, phase: Phase, wrapping_gain: float = 1, gathers: bool = False) -> Iterator[Blocks]:
     """Takes three neighbouring pixels in a step wherever that is faster than one."""
     window, channels, weight = term.window, term.source.channels, term.weight[phase]
     # Fewer bytes compile in less time. A wide source's weights are yet to be multiplied by 256.
     peak = max(-int(weight.min()), int(weight.max())) << 8 * term.source.wide
     weight = weight.astype(np.int16 if peak < 1 << 14 else np.int64, copy=False)
     strides = ceil_div(window.span(1), NEIGHBOURS) if window.stride[1] == 1 else window.kernel[1]
-    if term.depthwise and len(weight) == channels and strides < window.kernel[1]:
-        yield _depthwise(weight, window)
+    if term.depthwise and len(weight) == channels and (gathers or strides < window.kernel[1]):
+        yield from (
+            _depthwise(weight, window, first) for first in range(min(window.stride[1], window.span(1)))
+        )
         return
     if term.depthwise:
         dense = np.zeros((len(weight), channels, *weight.shape[2:]), np.int64)
@@ -119,9 +122,13 @@ def _spread(weight: np.ndarray, window: Window) -> np.ndarray:
     return spread
 
 
-def _depthwise(weight: np.ndarray, window: Window) -> Blocks:
-    rows = grouped(grouped(_spread(weight, window), 3, NEIGHBOURS)[:, 0]).transpose(0, 2, 3, 4, 1)
-    places = product(range(len(rows)), taps(window, 0), taps(window, 1, NEIGHBOURS))
+def _depthwise(weight: np.ndarray, window: Window, first: int) -> Blocks:
+    """The kernel's columns from the `first` on, a stride apart."""
+    columns = slice(first, None, window.stride[1])
+    rows = grouped(grouped(_spread(weight, window)[..., columns], 3, NEIGHBOURS)[:, 0]).transpose(
+        0, 2, 3, 4, 1
+    )
+    places = product(range(len(rows)), taps(window, 0), taps(window, 1, 1)[columns][::NEIGHBOURS])
     blocks = grouped(rows.reshape(-1, NEIGHBOURS, LANES), 1)[:, 0]
     return [(group, (group, dy, dx, Inputs.DEPTHWISE)) for group, dy, dx in places], blocks
 

@@ -167,6 +167,7 @@ class Lowering:
         operation = self._convolution(node, output, reads, shuffle)
         style = Style(broadcast, operation.stride[0], shuffle, groups, operation.wrapping_gain)
         self._choose_passes(operation, node, style)
+        self._try_gathering(operation, node, style)
         operation.whole_passes = operation.passes
         operation.passes = passes = in_parts(operation.passes, self.core.weight_rows)
         if groups == 2 and operation.size[0] == 1 and not passes[0].carries and treats_channels_alike(node):
@@ -186,6 +187,16 @@ class Lowering:
             passes = list(linear_passes(rest, style, factors, with_side))
             if with_side(passes) < plain(operation.passes):
                 operation.passes, operation.operand, operation.side = passes, operand, True
+
+    def _try_gathering(self, operation: Convolution, node: Linear, style: Style) -> None:
+        """A strided block's last two pixels are then only the neighbours of others."""
+        block = operation.widest_block - (isa.NEIGHBOURS - 1)
+        if operation.stride[1] != 2 or block < 1 or not any(term.depthwise for term in node.terms):
+            return
+        cycles = partial(operation.cycles, side=False, block=block)
+        passes = list(linear_passes(node, style._replace(gathers=True), 0 * node.bias, cycles))
+        if cycles(passes) < cycles(operation.passes, block=operation.widest_block):
+            operation.passes, operation.block = passes, block
 
     def _convolution(
         self,

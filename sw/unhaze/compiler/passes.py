@@ -91,7 +91,8 @@ class Style(NamedTuple):
     stride: int  # down the rows
     shuffle: Size  # that is left, down and across, once neighbours share a word
     groups: int  # of outputs in a pass: two, or one if each has a table of its own
-    wrapping_gain: float  # as in `term_blocks`
+    wrapping_gain: float  # this and the next are as in `term_blocks`
+    gathers: bool = False
 
 
 def linear_passes(
@@ -147,7 +148,7 @@ def _halves(node: Linear, outputs: np.ndarray, style: Style, factors: np.ndarray
     blocks: list[dict[tuple[int, int, Read], np.ndarray]] = [{} for _ in range(ceil_div(len(outputs), LANES))]
     for number, term in enumerate(node.terms):
         for group, level, read, block in term_blocks(
-            term, outputs, term in style.broadcast, style.wrapping_gain
+            term, outputs, term in style.broadcast, style.wrapping_gain, style.gathers
         ):
             blocks[group][level, number, read] = block
         if term.source.low >= 0 or term.source.wide:  # the array reads unsigned bytes less 128

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from unhaze import golden
-from unhaze.compiler import planner, small_means, strides, walks, weight_rows
-from unhaze.compiler.lowering import Lowering
+from unhaze.compiler import lowering, planner, small_means, strides, walks, weight_rows
 from unhaze.compiler.schedule import Schedule
 from unhaze.graph import Graph, Input, Term, Window
 from unhaze.graph.means import Mean
@@ -28,7 +27,8 @@ def classifier(seed):
         return ClassifierGraph(seed, SIZES[seed % len(SIZES)], layers=3)
     case = ClassifierGraph(seed, SIZES[seed], layers=0)
     node = case.graph.output
-    for kind in (case.pointwise, case.padded, case.strided, case.pointwise, case.fine_mean):
+    halving = case.halved if seed % 3 == 2 else case.strided
+    for kind in (case.pointwise, case.padded, halving, case.pointwise, case.fine_mean):
         node = kind(node)
     case.graph = Graph(node)
     return case
@@ -47,6 +47,7 @@ def paths(case, target):
         "staggered blocks": any(one.staggered_rows > 2 for one in layers),
         "a run": any(one.pointwise and one.size[1] < one.block < np.prod(one.size) for one in layers),
         "a pass over groups": any(one.repeats > 1 and one.output.layout.groups % 2 for one in layers),
+        "gathered neighbours": any(one.stride[1] == 2 and one.passes[0].reads_neighbours for one in layers),
         "phases": any(one.output.name.endswith(".phase") for one in layers),
     }
     return {name for name, is_taken in taken.items() if is_taken}, set(taken)
@@ -97,7 +98,7 @@ def test_small_maps_and_strides_fill_a_wide_array(kind, side, least):
     window = {"pointwise": Window(), "padded": PADDED, "strided": replace(PADDED, stride=(2, 2))}[kind]
     weight = np.ones((288, 288, *window.kernel), np.int64)
     node = replace(layer("layer", [Term(source, weight, window)], -128, 127), macs=weight.size)
-    last = Lowering(Graph(node), (side, side), kv260.core).operations[-1]
+    last = lowering.Lowering(Graph(node), (side, side), kv260.core).operations[-1]
     cycles = last.cycles(last.passes, last.side, last.block)
     assert last.macs / cycles > least * 162 * kv260.core.pixels
 
@@ -107,6 +108,7 @@ FAULTS = {
     "a run is padded": (weight_rows.Encoder, "_step_control", " or self.operation.unpadded", ""),
     "a pass over wide groups": (walks.Walk, "_over_groups", "2 * t.layout.halves", "2"),
     "a phase's first pixel": (strides.Phases, "_parts", "window.stride, phase)", "window.stride, (0, 0))"),
+    "a gathered block's last pixels": (lowering.Lowering, "_try_gathering", "= passes, block", "= passes, 4"),
     "a mean's centre": (small_means, "_by_one_factor", "offset, shift)", "0, shift)"),
 }
 
