@@ -93,6 +93,9 @@ def _cut(term: Term, phase: Phase, wrapping_gain: float = 1, gathers: bool = Fal
             _depthwise(weight, window, first) for first in range(min(window.stride[1], window.span(1)))
         )
         return
+    if term.depthwise and len(weight) == channels:
+        yield _diagonal(weight, window)
+        return
     if term.depthwise:
         dense = np.zeros((len(weight), channels, *weight.shape[2:]), np.int64)
         dense[np.arange(len(weight)), np.arange(channels)[phase]] = weight[:, 0]
@@ -131,6 +134,14 @@ def _depthwise(weight: np.ndarray, window: Window, first: int) -> Blocks:
     places = product(range(len(rows)), taps(window, 0), taps(window, 1, 1)[columns][::NEIGHBOURS])
     blocks = grouped(rows.reshape(-1, NEIGHBOURS, LANES), 1)[:, 0]
     return [(group, (group, dy, dx, Inputs.DEPTHWISE)) for group, dy, dx in places], blocks
+
+
+def _diagonal(weight: np.ndarray, window: Window) -> Blocks:
+    """A depthwise term, one tap at a time."""
+    rows = grouped(weight[:, 0]).transpose(0, 2, 3, 1)
+    places = product(range(len(rows)), taps(window, 0), taps(window, 1))
+    blocks = rows.reshape(-1, 1, LANES) * np.eye(LANES, dtype=weight.dtype)
+    return [(group, (group, dy, dx, Inputs.CHANNELS)) for group, dy, dx in places], blocks
 
 
 def _narrow(weight: np.ndarray, window: Window, group: int) -> Iterator[Blocks]:

@@ -43,7 +43,7 @@ from .repacking import (
     pixels_in_a_word,
 )
 from .rewrites import treats_channels_alike, with_compact_weights, without_left_shifts, without_operand
-from .stretching import Stretch, Stretched, stretch_passes
+from .stretching import Stretch, Stretched, stretch_passes, stretch_taps
 
 MAX_REACH = 63  # half of what a step can say, which leaves room for a second row
 MAX_SHIFT = 31
@@ -97,9 +97,10 @@ class Lowering:
                 operation.passes = list(max_pool_passes(node))
                 operation.operand, operation.gated = node.source, True
             case Stretched():
-                reads = [(node.source, False, node.window)]
-                operation = self._convolution(node, tensor, reads, node.shuffle, Stretch)
-                operation.passes, operation.repeats = list(stretch_passes(node)), tensor.layout.groups
+                weight, window = stretch_taps(node, self.sizes[node.source])
+                operation = self._convolution(node, tensor, [(node.source, False, window)], node.new, Stretch)
+                operation.passes = list(stretch_passes(node, weight, window))
+                operation.repeats = tensor.layout.groups
             case GlobalPool():
                 self._reduce(Reduction(tensor, self.tensors[node.source], isa.Reduction[node.kind.upper()]))
             case Lookup():

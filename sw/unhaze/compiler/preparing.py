@@ -1,8 +1,6 @@
 """Before lowering: the graph with the same values, in the nodes that this core runs fastest at this size."""
 
-from collections.abc import Callable
-
-from ..graph import Graph, Linear, Node
+from ..graph import Composite, Graph, Linear, Node
 from ..graph.means import Mean
 from ..graph.resampling import Resize
 from ..program.target import CoreConfig
@@ -14,15 +12,20 @@ from .strides import Phases
 
 
 def prepared(graph: Graph, frame: Size, core: CoreConfig) -> Graph:
-    graph = _rewritten(graph, frame, Mean, without_transposes)
-    graph = _rewritten(graph, frame, Resize, as_stretches).expanded(frame)
-    graph = _rewritten(graph, frame, Linear, Phases(core).without_stride)
-    return graph.rewritten(lambda _, node: with_smaller_shuffles(node, core))
+    graph = graph.expanded(frame, _expanded)
+    sizes, phases = graph.sizes(frame), Phases(core)
+
+    def without_stride(original: Node, node: Node) -> Node:
+        return phases.without_stride(node, sizes[original.sources[0]]) if isinstance(node, Linear) else node
+
+    return graph.rewritten(without_stride).rewritten(lambda _, node: with_smaller_shuffles(node, core))
 
 
-def _rewritten(graph: Graph, frame: Size, kind: type[Node], rule: Callable[..., Node]) -> Graph:
-    """Applies `rule(node, the size of its first source)` to the nodes of one kind."""
-    sizes = graph.sizes(frame)
-    return graph.rewritten(
-        lambda original, node: rule(node, sizes[original.sources[0]]) if isinstance(node, kind) else node
-    )
+def _expanded(node: Composite, sizes: dict[Node, Size]) -> Node:
+    """With no transposes, where there is a way."""
+    faster = None
+    if isinstance(node, Mean):
+        faster = without_transposes(node, sizes[node.source])
+    elif isinstance(node, Resize):
+        faster = as_stretches(node, sizes[node.source])
+    return faster or node.expand(sizes)

@@ -14,11 +14,14 @@ from ..sizes import Size
 LONGEST_SIDE = 40  # beyond it, transposes are as fast
 
 
-def without_transposes(mean: Mean, size: Size) -> Node:
-    """Sums down the columns, and then along them, in runs whose totals fit 16 bits once they are centred."""
+def without_transposes(mean: Mean, size: Size) -> Node | None:
+    """Sums down the columns, and then along them, in runs whose totals fit 16 bits once they are centred.
+
+    None if the map is too large.
+    """
     (height, width), source = size, mean.source
     if max(size) > LONGEST_SIDE:
-        return mean
+        return None
     area, middle = height * width, (source.low + source.high + 1) // 2
     deviation = max(middle - source.low, 1)  # of a value from the middle, at most
 

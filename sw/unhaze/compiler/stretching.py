@@ -8,16 +8,17 @@ same weights, so one CONVOLVE takes those passes through every plane. Across, th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
-from ..graph import Node, Transpose, Window
+from ..graph import POINT, Node, Transpose, Window
 from ..graph.resampling import WEIGHT_BITS, Resize, whole_shares
 from ..program.isa import LANES, NEIGHBOURS, Inputs, ceil_div
 from ..sizes import Size
-from .blocks import Read, digits, grouped
+from .blocks import Read, digits, grouped, taps
 from .operations import Batch, Box, Convolution
 from .passes import IDENTITY, Half, Next, Pass, joined
 
@@ -26,77 +27,56 @@ REACH = 2  # from a source pixel to the furthest that its results read
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Stretched(Node):
-    """The source, with `factor` rows or columns for each of its own."""
-
-    source: Node
-    axis: int
-    factor: int
-    weight: np.ndarray  # results × taps, counted from `first` beside the result's own source pixel
-    first: int
-
-    def size(self, sizes: dict[Node, Size]) -> Size:
-        height, width = sizes[self.source]
-        return height * self.shuffle[0], width * self.shuffle[1]
+class Stretched(Resize):
+    """Along one axis only: each row or column of the source becomes a whole number of them, `new`."""
 
     @property
-    def shuffle(self) -> Size:
-        return (1, self.factor) if self.axis else (self.factor, 1)
-
-    @property
-    def window(self) -> Window:
-        taps = self.weight.shape[1]
-        if self.axis:
-            return Window((1, taps), before=(0, -self.first))
-        return Window((taps, 1), before=(-self.first, 0))
+    def axis(self) -> int:
+        return int(self.new[1] > 1)
 
 
-def as_stretches(resize: Resize, size: Size) -> Node:
+def as_stretches(resize: Resize, size: Size) -> Node | None:
     """If it enlarges by whole factors."""
     node, (factors, excess) = resize.source, np.divmod(resize.size({resize.source: size}), size)
     if excess.any() or not 1 < factors.max() <= LARGEST_FACTOR or node.wide or isinstance(node, Transpose):
-        return resize
-    for axis in (1, 0):
-        if (factor := int(factors[axis])) > 1:
-            matrix = np.pad(
-                whole_shares(resize.matrix(axis, size[axis]), WEIGHT_BITS), [(0, 0), (REACH,) * 2]
-            )
-            results = np.arange(len(matrix))[:, None]
-            taps = matrix[results, results // factor + np.arange(2 * REACH + 1)]
-            first, last = np.flatnonzero(taps.any(0))[[0, -1]].tolist()
-            name = f"{resize.name}.across" if axis and factors[0] > 1 else resize.name
-            shape = node.like(name, low=resize.low, high=resize.high)
-            weight = taps[:, first : last + 1]
-            node = Stretched(**shape, axis=axis, factor=factor, weight=weight, first=first - REACH)
-    return node
+        return None
+    down, across = factors.tolist()
+    for name, new in ((f"{resize.name}.across", (1, across)), (resize.name, (down, 1))):
+        if new != POINT:
+            node = Stretched(**vars(resize) | {"name": name, "source": node, "old": POINT, "new": new})
+    return replace(node, name=resize.name)
 
 
-def stretch_passes(node: Stretched) -> Iterator[Pass]:
+def stretch_taps(node: Stretched, size: Size) -> tuple[np.ndarray, Window]:
+    """Each result's weights, for a source of this size; and where they fall, around its own source pixel."""
+    matrix = whole_shares(node.matrix(node.axis, size[node.axis]), WEIGHT_BITS)
+    results = np.arange(len(matrix))[:, None]
+    nearby = results // node.new[node.axis] + np.arange(2 * REACH + 1)
+    weight = np.pad(matrix, [(0, 0), (REACH, REACH)])[results, nearby]
+    first, last = np.flatnonzero(weight.any(0))[[0, -1]].tolist()
+    count, before = last + 1 - first, REACH - first
+    window = Window((1, count), before=(0, before)) if node.axis else Window((count, 1), before=(before, 0))
+    return weight[:, first : last + 1], window
+
+
+def stretch_passes(node: Stretched, weight: np.ndarray, window: Window) -> Iterator[Pass]:
     """For the first group of channels. Each makes two neighbouring results of one source pixel."""
-    unsigned, (results, taps) = node.source.low >= 0, node.weight.shape
+    read, factor = Read(node.source, is_unsigned=node.source.low >= 0), node.new[node.axis]
     if node.axis:
-        reads = [
-            Read(node.source, 0, 0, node.first + dx, Inputs.DEPTHWISE, unsigned)
-            for dx in range(0, taps, NEIGHBOURS)
-        ]
-        blocks = grouped(grouped(node.weight, 1, NEIGHBOURS), 2)[:, :, 0, :, None].repeat(LANES, 3)
+        reads = [read._replace(dx=dx, inputs=Inputs.DEPTHWISE) for dx in taps(window, 1, NEIGHBOURS)]
+        blocks = grouped(grouped(weight, 1, NEIGHBOURS), 2)[:, :, 0, :, None].repeat(LANES, 3)
     else:
-        reads = [Read(node.source, 0, node.first + dy, is_unsigned=unsigned) for dy in range(taps)]
-        blocks = node.weight[..., None, None] * IDENTITY
+        reads, blocks = list(map(read.lower, taps(window, 0))), weight[..., None, None] * IDENTITY
     # The array reads unsigned bytes less 128, and each result's weights sum to one.
-    scaling = np.array([[128 * unsigned << WEIGHT_BITS], [WEIGHT_BITS], [WEIGHT_BITS], [0]]).repeat(LANES, 1)
-    halves = [Half({}, scaling, None) for _ in range(results)]
+    bias = 128 * read.is_unsigned << WEIGHT_BITS
+    scaling = np.array([[bias], [WEIGHT_BITS], [WEIGHT_BITS], [0]]).repeat(LANES, 1)
+    halves = [Half({}, scaling, None) for _ in weight]
     for index, level, digit in digits(blocks.reshape(-1, LANES, LANES)):
-        result, read = divmod(index, len(reads))
-        halves[result].blocks[level, 0, reads[read]] = digit
-    for start in range(0, results, node.factor):
-        for phase in range(0, node.factor, 2):
-            two = halves[start + phase : start + min(phase + 2, node.factor)]
-            yield (
-                joined(two, 0, Next.COLUMN, (0, phase))
-                if node.axis
-                else joined(two, 0, Next.SHUFFLED_ROW, (phase, 0))
-            )
+        result, tap = divmod(index, len(reads))
+        halves[result].blocks[level, 0, reads[tap]] = digit
+    for start, phase in product(range(0, len(weight), factor), range(0, factor, 2)):
+        upper, place = (Next.COLUMN, (0, phase)) if node.axis else (Next.SHUFFLED_ROW, (phase, 0))
+        yield joined(halves[start : start + factor][phase : phase + 2], 0, upper, place)
 
 
 class Stretch(Convolution):

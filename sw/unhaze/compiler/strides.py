@@ -8,11 +8,12 @@ Each tap then reads one of those copies, and the layer has as many steps as befo
 from dataclasses import replace
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from ..graph import Linear, Node, Term, Window
-from ..graph.terms import copied, scaling
+from ..graph.terms import layer
 from ..program.isa import LANES, OUTPUTS, ceil_div
 from ..program.target import CoreConfig
 from ..sizes import Size
@@ -42,7 +43,7 @@ class Phases:
         for term in node.terms:
             groups = ceil_div(term.source.channels, LANES) * (1 + term.source.wide)
             steps += groups * term.weight[0, 0].size * ceil_div(len(node.bias), OUTPUTS)
-            planes += groups * len(list(_phases(term.window)))
+            planes += groups * len(_phases(term.window))
         block = strided_block(core, window.stride[1])
         wraps = node.shuffle == 1 and width == copied_width
         blocks = width / wrapping_block(width, core.pixels) if wraps else ceil_div(width, core.pixels)
@@ -51,25 +52,44 @@ class Phases:
         return not thin and (steps * blocks + copying) * NOTABLE_GAIN < steps * ceil_div(width, block)
 
     def _parts(self, term: Term, size: Size) -> list[Term]:
+        """A term for each phase that any tap falls in."""
         window, parts = term.window, []
-        result, copy_size = window.output_size(size), _copy_size(size, window.stride)
+        excess = np.subtract(_copy_size(size, window.stride), window.output_size(size))
         for phase in _phases(window):
-            # Along each axis: which taps fall in this phase, and on which pixels of its copy.
-            places = [np.divmod(taps(window, axis), window.stride[axis]) for axis in (0, 1)]
-            chosen = [np.flatnonzero(places[axis][1] == phase[axis]) for axis in (0, 1)]
-            rows, columns = (places[axis][0][chosen[axis]] for axis in (0, 1))
-            weight = term.weight[:, :, chosen[0][:, None], chosen[1]]
-            first, last = (int(rows[0]), int(columns[0])), (int(rows[-1]), int(columns[-1]))
-            gaps = [int(np.diff(each).max(initial=1)) for each in (rows, columns)]
-            after = [result[axis] + last[axis] - copy_size[axis] for axis in (0, 1)]
-            part = Window(weight.shape[2:], (1, 1), _pair(gaps), (-first[0], -first[1]), _pair(after))
-            parts.append(Term(self._copy(term.source, size, window.stride, phase), weight, part))
+            rows, columns = (_axis(window, axis, phase[axis], excess[axis]) for axis in (0, 1))
+            weight = np.zeros((*term.weight.shape[:2], rows.kernel, columns.kernel), term.weight.dtype)
+            weight[:, :, rows.places[:, None], columns.places] = term.weight[
+                :, :, rows.taps[:, None], columns.taps
+            ]
+            before, after = (rows.before, columns.before), (rows.after, columns.after)
+            copy = self._copy(term.source, size, window.stride, phase)
+            parts.append(
+                Term(copy, weight, Window((rows.kernel, columns.kernel), before=before, after=after))
+            )
         return parts
 
 
-def _phases(window: Window) -> "product[Size]":
+class _Axis(NamedTuple):
+    """The `taps` of a kernel that fall in one phase, and their `places` in the kernel that reads its copy."""
+
+    taps: np.ndarray
+    places: np.ndarray
+    kernel: int
+    before: int
+    after: int
+
+
+def _axis(window: Window, axis: int, phase: int, excess: int) -> _Axis:
+    """The copy has `excess` more pixels than the result."""
+    pixels, phases = np.divmod(taps(window, axis), window.stride[axis])
+    chosen = np.flatnonzero(phases == phase)
+    before, last = max(-int(pixels[chosen[0]]), 0), int(max(pixels[chosen[-1]], excess))
+    return _Axis(chosen, pixels[chosen] + before, before + last + 1, before, last - int(excess))
+
+
+def _phases(window: Window) -> list[Size]:
     rows, columns = (sorted({tap % window.stride[axis] for tap in taps(window, axis)}) for axis in (0, 1))
-    return product(rows, columns)
+    return list(product(rows, columns))
 
 
 def _copy_size(size: Size, stride: Size) -> Size:
@@ -78,12 +98,8 @@ def _copy_size(size: Size, stride: Size) -> Size:
 
 def _copy(source: Node, size: Size, stride: Size, phase: Size) -> Node:
     """All phases have one size. What lies beyond the source is zero, like the padding that it stands for."""
-    last = [(_copy_size(size, stride)[axis] - 1) * stride[axis] + phase[axis] for axis in (0, 1)]
-    after = _pair([last[axis] + 1 - size[axis] for axis in (0, 1)])
-    window = Window(stride=stride, before=(-phase[0], -phase[1]), after=after)
-    copy = copied(replace(scaling(source, 1), window=window))
-    return replace(copy, name=f"{source.name}.phase", low=min(source.low, 0), high=max(source.high, 0))
-
-
-def _pair(values: list[int]) -> Size:
-    return values[0], values[1]
+    kernel, after = (phase[0] + 1, phase[1] + 1), (-size[0] % stride[0], -size[1] % stride[1])
+    weight = np.zeros((source.channels, 1, *kernel), np.int64)
+    weight[..., -1, -1] = 1
+    term = Term(source, weight, Window(kernel, stride, after=after), depthwise=True)
+    return layer(f"{source.name}.phase", [term], min(source.low, 0), max(source.high, 0))

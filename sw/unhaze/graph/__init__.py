@@ -252,6 +252,13 @@ class Composite(Node):
         raise NotImplementedError
 
 
+Expander = Callable[[Composite, dict[Node, Size]], Node]
+
+
+def _own_way(node: Composite, sizes: dict[Node, Size]) -> Node:
+    return node.expand(sizes)
+
+
 @dataclass(frozen=True)
 class Part:
     """A node's integers, each times its channel's step."""
@@ -399,16 +406,16 @@ class Graph:
         )
         return replace(self, outputs=outputs)
 
-    def expanded(self, frame: Size) -> Graph:
-        """This graph for one frame size, with no composite node left."""
-        return self.with_ends(self.expansions(frame).__getitem__)
+    def expanded(self, frame: Size, how: Expander = _own_way) -> Graph:
+        """This graph for one frame size, with each composite node replaced by what `how` makes of it."""
+        return self.with_ends(self.expansions(frame, how).__getitem__)
 
-    def expansions(self, frame: Size) -> dict[Node, Node]:
+    def expansions(self, frame: Size, how: Expander = _own_way) -> dict[Node, Node]:
         """For each node, the one that has its values in the expanded graph."""
         sizes = self.sizes(frame)
 
         def expand(original: Node, node: Node) -> Node:
-            node = node.expand(sizes) if isinstance(node, Composite) else node
+            node = how(node, sizes) if isinstance(node, Composite) else node
             sizes[node] = sizes[original]
             return node
 

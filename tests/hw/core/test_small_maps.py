@@ -63,6 +63,14 @@ def test_classifier_graphs_under_stalls(z2, open_driver, mismatches):
     assert covered == every
 
 
+@pytest.mark.usefixtures("every_stride_by_copies")
+def test_the_golden_model_runs_the_lowered_graph(z2):
+    """As it must, when the RTL back end searches for a wrong layer."""
+    for case in map(classifier, SEEDS):
+        graph = lowering.Lowering(case.graph, case.frame.shape[1:], z2.core).graph
+        np.testing.assert_array_equal(golden.run(graph, case.frame), case.values[case.graph.output])
+
+
 @pytest.mark.parametrize("size", [(1, 1), (7, 7), (8, 8), (13, 13), (12, 24), (40, 33)])
 @pytest.mark.parametrize(("low", "high", "shift"), [(0, 255, -4), (-128, 127, -4), (-7, 7, 1), (0, 63, 0)])
 def test_a_small_mean_is_exact_from_the_least_sum_to_the_greatest(size, low, high, shift):

@@ -2,8 +2,10 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 
+from unhaze import golden
 from unhaze.compiler import lowering, scratchpad, walks
 from unhaze.graph import Graph, Window
 from unhaze.graph.resampling import Resize
@@ -42,10 +44,12 @@ def test_enlarging_is_exact_with_no_transpose(units, z2, open_driver, mismatches
         lowered = lowering.Lowering(case.graph, case.frame.shape[1:], z2.core)
         assert all(tensor.channel_axis is None for tensor in lowered.tensors.values())
         assert mismatches(driver, case) == 0
+        # The search for a wrong layer goes by the golden model of the lowered graph.
+        np.testing.assert_array_equal(golden.run(lowered.graph, case.frame), case.values[case.graph.output])
 
 
 FAULTS = {
-    "the bias of unsigned bytes": (lowering, "stretch_passes", "128 * unsigned", "0"),
+    "the bias of unsigned bytes": (lowering, "stretch_passes", "128 * read.is_unsigned", "0"),
     "a row's planes": (walks.Walk, "_through_planes", "target_row=plane[one.output]", "target_row=0"),
     "a column's planes": (scratchpad.Scratchpad, "__init__", "Stretch) and one.axis", "Stretch) and False"),
 }
