@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from msgspec.structs import replace
@@ -82,7 +83,8 @@ def trained(name: str, options: dict[str, Any], layout: str) -> checkpoint.Model
     with TemporaryDirectory() as scratch, cluster.joined() as processes:
         data, run = Path(scratch, layout), Path(scratch, "run")
         lay_out(data, LAYOUTS[layout])
-        trainer.Trainer(plan, data, run, trainer.Settings(steps=STEPS), processes).run()
+        with patch.object(trainer, "CALIBRATION_SIZE", TINY):
+            trainer.Trainer(plan, data, run, trainer.Settings(steps=STEPS), processes).run()
         return checkpoint.load(run / trainer.QUANTISED)
 
 
