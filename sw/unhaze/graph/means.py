@@ -14,6 +14,8 @@ from .terms import copied, layer, per_row, scaling, tap_by_tap, turned
 
 LARGEST_QUOTIENT = 4096  # beyond it, fifteen bits could not place the first guess within a half
 COLUMNS_IN_A_SUM = 128  # of 8-bit values, for it to fit 16 bits
+BLOCK_ROWS, BLOCK_COLUMNS = 4, 2  # the core is slow at greater strides along a row
+WEIGHT_BITS = 14  # after the point, of a wide mean's weights
 
 
 def quotient(total: Linear, divisor: int) -> Linear:
@@ -80,9 +82,10 @@ class Mean(Composite):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class WideMean(Composite):
-    """Each channel's mean over a source that may be wide, rounded to its integers: across, and then down.
+    """Each channel's mean over a source that may be wide, rounded to its integers three times.
 
-    To need no division, a side's pixels get whole weights, as equal as can be, that sum to a power of two.
+    Blocks of pixels are averaged first, since transposes are slow. The blocks of a row, and then the rows,
+    are summed with whole weights that are as equal as can be, so that a shift does for the division.
     """
 
     source: Node
@@ -91,9 +94,15 @@ class WideMean(Composite):
         return POINT
 
     def expand(self, sizes: dict[Node, Size]) -> Node:
-        node = self.source
-        for length in reversed(sizes[self.source]):
-            shift = min(length.bit_length() + 4, 15)  # weights of 16 to 32, while the sum fits 31 bits
-            weight = np.diff((np.arange(length + 1) << shift) // length)[None, :, None, None]
-            node = layer(self.name, [Term(turned(node, length), weight)], node.low, node.high, shift=shift)
-        return copied(scaling(turned(node, self.channels), 1))
+        height, width = sizes[self.source]
+        block = rows, columns = BLOCK_ROWS if height >= BLOCK_ROWS else 1, min(width, BLOCK_COLUMNS)
+        window = Window(block, block, after=(-height % rows, -width % columns))
+        blocks = Term(self.source, np.ones((self.channels, 1, *block), np.int64), window, depthwise=True)
+        low, high = min(self.low, 0), max(self.high, 0)  # the last blocks are padded with zeros
+        node = layer(self.name, [blocks], low, high, shift=(rows * columns).bit_length() - 1)
+        for length, side in ((width, columns), (height, rows)):
+            starts = np.arange(0, length + side, side)
+            weight = np.diff((starts << WEIGHT_BITS) // length)[None, :, None, None]
+            term = Term(turned(node, len(starts) - 1), weight)
+            node = layer(self.name, [term], low, high, shift=WEIGHT_BITS)
+        return layer(self.name, [scaling(turned(node, self.channels), 1)], self.low, self.high)

@@ -95,7 +95,7 @@ class GlobalPool(nn.Module):
 class WideMean(nn.Module):
     """Each channel's mean, N×C×1×1, on the grid of its input of up to 16 signed bits.
 
-    Rows and columns count equally to within 6%, and the result is rounded twice: across, and then down.
+    It is rounded three times, and pixels count equally to within 2% on maps of up to 300 a side.
     """
 
     def forward(self, x: Tensor, step: Step | None = None) -> Tensor:

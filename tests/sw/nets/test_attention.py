@@ -107,9 +107,9 @@ def test_it_is_exact_from_brevitas_to_the_rtl_at_any_size():
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(1, 70), st.sampled_from([1, 2, 63, 64, 65, 2048]), st.integers(WIDE_LOW, WIDE_HIGH))
-def test_a_wide_mean_keeps_a_flat_map_and_is_close_on_a_ramp(height, width, level):
+def test_a_wide_mean_is_close_on_a_flat_map_and_on_a_ramp(height, width, level):
     ramp = np.add.outer(np.linspace(0, 5000, height), np.linspace(-9000, 20000, width)).round()
     source = Input(name="x", channels=2, low=WIDE_LOW, high=WIDE_HIGH)
     maps = np.stack([np.full_like(ramp, level), ramp]).astype(np.int16)
     flat, sloped = golden.run(Graph(WideMean(**source.like("mean"))), maps).ravel()
-    assert flat == level and abs(sloped - ramp.mean()) < 0.02 * np.ptp(ramp) + 1
+    assert abs(int(flat) - level) < 8 and abs(sloped - ramp.mean()) < 0.001 * np.ptp(ramp) + 4
