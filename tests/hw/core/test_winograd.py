@@ -119,6 +119,8 @@ def test_a_store_that_breaks_into_a_run_is_caught(
     plant(Sequencer, "elaborate", "self.step & self.tied", "self.step & 0")
     core = replace(small.core, pixels=1, banks=4, bus_bytes=8, side_reads=False, winograd=True)
     (design := tmp_path / f"{NAME}.v").write_text(verilog.convert(Accelerator(core), NAME))
-    driver = open_driver(replace(small, core=core), design=design)
+    driver = open_driver(
+        replace(small, core=core), design=design, stall_percent=50
+    )  # or else stores can keep in step
     assert mismatches(driver, two_layers((2, 3), 18)) == 0  # which is stored only once it is complete
     assert mismatches(driver, two_layers((30, 30), 18)) > 0
