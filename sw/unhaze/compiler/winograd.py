@@ -7,7 +7,7 @@ and d3 for the row below. With `u = (d1 + d2)·(top + middle + bottom)` and
     (d0 − d2)·top + (u + v) / 2      and      (d3 − d1)·bottom + (u − v) / 2
 
 The array halves `u ± v` before it takes a multiplier's two sums apart. So `u` and `v` may overflow their
-lanes, and only these four terms must not: `(u + v) / 2` is `d1·middle + d2·(top + bottom)`.
+lanes, and only the four terms above must not. `program/pairing.py` has the limits that follow.
 """
 
 from collections.abc import Iterable
@@ -120,7 +120,9 @@ class _Pairing:
         head = [*digits, *map(self._below, digits + plain)]
         tail = [third, fourth, *plain]
         for run in earlier:
-            if len(tail) < period:  # a fourth step can wait, as two plain ones
+            # A fourth step can wait, as two plain ones. With only two taps, d2 can lie outside the tile:
+            # whatever is there cancels out, but it might have changed by the time it is read again.
+            if len(tail) < period and run[0].role == Role.FIRST:
                 *run, late = run
                 tail += [late._replace(role=Role.PLAIN), Step(run[-1].read, -late.low, -late.high)]
             head += run
