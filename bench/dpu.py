@@ -82,7 +82,7 @@ def _on_board(
         error = 100 * abs(counts["predicted_cycles"] / counts["cycles"] - 1)
         checks.append(Figure(what, error, "%", "simulated", at_most=3))
         if case.simulated == case.size:
-            cycles, method = counts["cycles"], "simulated"
+            cycles, method = int(counts["cycles"]), "simulated"
 
     rate, clock, (model, _, dpu_clock) = program.macs / cycles, description.clock_mhz, DPU[board]
     what, baseline = f"{name}, {_named(case.size)}, on {board}", f"DPU {model}: {dpu:,} (estimated)"

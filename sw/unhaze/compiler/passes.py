@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graph import Linear, MaxPool, Node, Term
-from ..program.isa import LANES, Action, Inputs, Role, ceil_div
+from ..program.isa import LANES, OUTPUTS, Action, Inputs, Role, ceil_div, round_up
 from ..sizes import Size
 from .blocks import Read, grouped, taps, term_blocks
 
+CHUNK = 1 << 21  # weights
 NOTHING = np.zeros((LANES, LANES), np.int8)
 IDENTITY = np.eye(LANES, dtype=np.int8)
 FIRST_TO_ALL = IDENTITY[:, [0] * LANES]
@@ -147,10 +148,14 @@ def _halves(node: Linear, outputs: np.ndarray, style: Style, factors: np.ndarray
     bias, shift = node.bias[outputs].astype(np.int64), node.shift[outputs]
     blocks: list[dict[tuple[int, int, Read], np.ndarray]] = [{} for _ in range(ceil_div(len(outputs), LANES))]
     for number, term in enumerate(node.terms):
-        for group, level, read, block in term_blocks(
-            term, outputs, term in style.broadcast, style.wrapping_gain, style.gathers
-        ):
-            blocks[group][level, number, read] = block
+        # Some outputs at a time, so that a large layer's copies reuse their memory.
+        count = len(outputs) if term.depthwise else round_up(CHUNK // term.weight[0].size + 1, OUTPUTS)
+        for first in range(0, len(outputs), count):
+            chosen, broadcast = outputs[first : first + count], term in style.broadcast
+            found = term_blocks(term, chosen, broadcast, style.wrapping_gain, style.gathers)
+            these = blocks[first // LANES :]
+            for group, level, read, block in found:
+                these[group][level, number, read] = block
         if term.source.low >= 0 or term.source.wide:  # the array reads unsigned bytes less 128
             bias += 128 * term.weight.sum(axis=(1, 2, 3), dtype=np.int64)[outputs]
     scaling = grouped(np.stack([bias, shift, shift + node.leak, factors[outputs]]), 1)

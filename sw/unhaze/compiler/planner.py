@@ -31,7 +31,7 @@ def plan(lowered: Lowering, target: Target, fused: bool) -> list[Tiling]:
 
     def tiled(start: int, end: int) -> Tiling | None:
         group = fuse(operations[start:end], {tensor for tensor, time in last_need.items() if time >= end})
-        return group and best_tiling(group, target)
+        return best_tiling(group, target) if group else None
 
     best = [_Plan(0.0, [])]  # by the number of operations covered
     for end in range(1, len(operations) + 1):

@@ -85,7 +85,7 @@ class Scratchpad:
 
     def _laid_out(self) -> tuple[dict[Tensor, Any], Any]:
         """Each tensor's first word, and the words in all."""
-        lives, start, ends = _Lives(self.group), {}, {}
+        lives, start, ends = _Lives(self.group), dict[Tensor, Any](), dict[Tensor, Any]()
         for tensor, beneath in lives.stacked():
             start[tensor] = reduce(np.maximum, (ends[other] for other in beneath), 0)
             ends[tensor] = start[tensor] + self.words[tensor]

@@ -43,7 +43,7 @@ def as_stretches(resize: Resize, size: Size) -> Node | None:
     down, across = factors.tolist()
     for name, new in ((f"{resize.name}.across", (1, across)), (resize.name, (down, 1))):
         if new != POINT:
-            node = Stretched(**vars(resize) | {"name": name, "source": node, "old": POINT, "new": new})
+            node = replace(Stretched(**vars(resize)), name=name, source=node, old=POINT, new=new)
     return replace(node, name=resize.name)
 
 
