@@ -10,6 +10,8 @@ from typing import Any
 import av
 
 _STATE_THEIR_LENGTH = ("mov", "matroska", "flv")
+# These have no index at their end. So many bytes may follow the last packet, for FLV's closing tags.
+_LONGEST_TAILS = {"flv": 1024, "yuv4mpegpipe": 0}
 _UNKNOWN_LENGTH = 1 << 30  # frames, in an AVI that was written to a pipe
 _TRANSPORT_PACKET_BYTES = (188, 192, 204)
 _SYNC_BYTE = 0x47  # which begins each of them
@@ -23,6 +25,7 @@ class Damage:
     def __init__(self) -> None:
         self.frames = 0  # that could not be decoded
         self.ending: str | None = None
+        self.bytes_read = 0
         self._reached = 0.0
         self._last_is_marked = False
         self._complained = False
@@ -51,6 +54,7 @@ class Damage:
 
     def passed(self, packet: Any) -> None:
         self._last_is_marked = packet.is_corrupt
+        self.bytes_read = max(self.bytes_read, (packet.pos or 0) + packet.size)
         if (time := packet.dts if packet.pts is None else packet.pts) is not None:
             self._reached = max(self._reached, float((time + (packet.duration or 0)) * packet.time_base))
 
@@ -70,6 +74,7 @@ class Damage:
         if self.ending:
             return
         container, seconds = video.container, _stated_seconds(video)
+        unread = container.size - self.bytes_read if is_file else 0
         if (missing := seconds - self._reached) > 0.25 + seconds / 100:
             self.ending = f"it is cut short by {missing:.1f} s"
         elif self._last_is_marked or (
@@ -78,6 +83,8 @@ class Damage:
             self.ending = "it is cut short"
         elif self._complained:
             self.ending = "it is cut short or damaged"
+        elif unread > _LONGEST_TAILS.get(container.format.name, math.inf):
+            self.ending = f"its last {unread:,} bytes cannot be read"
 
 
 def _stated_seconds(video: Any) -> float:

@@ -156,8 +156,7 @@ class Reader:
                 positions[packet.stream.index] = packet.pos
             if packet.size:
                 self.damage.passed(packet)
-                if size > 0 and packet.pos is not None:
-                    self.fraction = max(self.fraction, min(1.0, (packet.pos + packet.size) / size))
+                self.fraction = min(1.0, self.damage.bytes_read / size) if size > 0 else 0.0
                 if packet.is_discard and self._fragmented and (packet.pts or 0) >= 0:
                     # FFmpeg takes a fragment whose time stamps start again for a repeat.
                     packet = put_together(packet.stream, *taken_apart(packet))

@@ -82,6 +82,13 @@ def test_whole_mp4s_cannot_be_joined_and_the_run_says_so(tmp_path):
     assert summary[2:4] == (2, ("the further MP4 files that are joined to it",))
 
 
+def test_what_is_joined_to_an_flv_is_not_lost_in_silence(tmp_path):
+    part = make(tmp_path / "part.flv", sound="aac")
+    assert not video.convert(part, tmp_path / "out.mp4", unchanged).damage
+    summary = video.convert(joined(tmp_path / "in.flv", part, part), tmp_path / "out.mp4", unchanged)
+    assert summary.frames == 30 and "bytes cannot be read" in summary.damage
+
+
 def edited(path, *cuts):
     """As QuickTime trims a video: the frames stay, and each track gets a list of starts and lengths in ms."""
     data = path.read_bytes()
@@ -165,6 +172,7 @@ CUT = {
     "unfinished mkv": (".mkv", {"muxing": {"live": "1"}}),
     "bare mjpeg": (".mjpeg", {"codec": "mjpeg"}),
     "bare h264": (".h264", {}),
+    "bare y4m": (".y4m", {"codec": "rawvideo"}),
     "mjpeg avi": (".avi", {"codec": "mjpeg"}),
 }
 
