@@ -25,6 +25,7 @@ LONG = [
     "papers",
     "quantising",
     "zoo_rtl",
+    "seeds",
     "dpu",
     "stream",
     "hdmi",

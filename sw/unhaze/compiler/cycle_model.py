@@ -9,7 +9,6 @@ from .operations import Convolution
 from .schedule import Schedule
 
 START_CYCLES = 250  # to fetch the first instructions, and to settle after the last
-CLASH_CYCLES = 0.5  # that a load loses when its bank is taken; its queue hides the rest
 
 
 @dataclass
@@ -31,7 +30,7 @@ def predict(schedule: Schedule) -> list[Layer]:
         layers[one.output.name].macs += one.macs if isinstance(one, Convolution) else 0
 
     load, compute, store = int(Engine.LOAD), int(Engine.COMPUTE), int(Engine.STORE)
-    clash = CLASH_CYCLES / schedule.target.core.banks
+    banks = schedule.target.core.banks
     writing = [0.0] * len(Engine)
     done, demands = [0] * len(Engine), [0.0] * len(Engine)  # in bytes a cycle
     left: dict[int, float] = {}  # for each engine at work, its cycles at full speed
@@ -52,8 +51,8 @@ def predict(schedule: Schedule) -> list[Layer]:
         share = supply / max(supply, sum(demands))
         speeds = [share if demand else 1.0 for demand in demands]
         speeds[compute] -= speeds[store] * borrowing * yielding if store in left else 0
-        if compute in left and load in left and writing[load]:
-            speeds[load] = min(speeds[load], (1 - clash * writing[compute]) / writing[load])
+        if compute in left and load in left and writing[load]:  # a load waits while its bank is taken
+            speeds[load] = min(speeds[load], (1 - writing[compute] / banks) / writing[load])
         elapsed, first = min([(cycles / speeds[engine], engine) for engine, cycles in left.items()])
         del left[first]
         for engine in left:
