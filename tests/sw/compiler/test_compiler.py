@@ -41,7 +41,8 @@ def test_digits_are_safe_to_pack_and_add_up(seed, bits):
 
 
 def test_weights_past_the_packing_bound_cost_twice_the_steps():
-    cycles = [estimate(Graph(layer(np.full((36, 36, 3, 3), w))), (64, 64), Z2).cycles for w in (56, 57)]
+    direct = replace(Z2, core=replace(Z2.core, winograd=False))
+    cycles = [estimate(Graph(layer(np.full((36, 36, 3, 3), w))), (64, 64), direct).cycles for w in (56, 57)]
     assert cycles[1] / cycles[0] == pytest.approx(2, rel=0.1)
 
 

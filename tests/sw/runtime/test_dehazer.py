@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageCms
 
 from unhaze import Dehazer, UnhazeError, metrics, model_store
 from unhaze.graph import Graph, Input, Linear, Term, Window
@@ -69,10 +69,10 @@ def test_a_network_that_makes_no_picture_is_refused(graph):
 def test_pillow_gives_what_numpy_gives_with_alpha_and_profile_kept(realtime):
     pixels = noise(40, 33, 4) | 1
     image = Image.fromarray(pixels)
-    image.info["icc_profile"] = b"a profile"
+    image.info["icc_profile"] = profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     result = realtime(image)
     np.testing.assert_array_equal(result, np.dstack([realtime(pixels[..., :3]), pixels[..., 3]]))
-    assert result.info["icc_profile"] == b"a profile"
+    assert result.info["icc_profile"] == profile
 
 
 def test_a_transparent_margin_acts_like_a_black_one(realtime, scene):

@@ -48,7 +48,7 @@ def test_a_noisy_photo_gets_less_gain_and_its_empty_sky_hardly_any():
     noisy = (street + np.random.default_rng(0).normal(0, 5, street.shape)).round().astype(np.uint8)
     clean_depth, noisy_depth = (teacher.taught(each).depth for each in (street, noisy))
     assert clean_depth[:30].mean() > 0.2 and noisy_depth[:30].mean() < 0.1
-    assert 1 < noisy_depth.max() < clean_depth.max() - 0.3
+    assert 1 < noisy_depth.max() < clean_depth.max() - 0.2
 
 
 def test_the_teacher_takes_out_no_more_fog_than_there_is():

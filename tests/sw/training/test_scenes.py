@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from unhaze import metrics, pixels
 from unhaze.nets.catalogue import build
@@ -49,8 +50,12 @@ def test_held_out_scenes_are_never_drawn(data):
 
 def test_a_stage_s_bars_are_the_same_in_both_pictures(mixture):
     assert all(scene.inside is None for scene, _ in batches(mixture, crop=16).scenes(0))
+    covered = 0
     for scene, _ in batches(mixture, crop=16, bars=1).scenes(0):
-        assert np.array_equal(*(each[scene.inside == 0] for each in (scene.hazy, scene.clear)))
+        bars = ~ndimage.binary_dilation(scene.inside, np.ones((3, 3)))  # whose innermost pixels are mixed
+        assert np.array_equal(scene.hazy[bars], scene.clear[bars])
+        covered += bars.sum()
+    assert covered
 
 
 def test_enlarged_scenes_have_the_stage_s_size_and_less_fine_detail(mixture):
