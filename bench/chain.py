@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from unhaze import Dehazer
-from unhaze.nets import catalogue, checkpoint, exact, quantise
+from unhaze.nets import checkpoint, exact
 from unhaze.nets.layers import Network
 from unhaze.qonnx_io import chain
-from unhaze.qonnx_io.export import run_network, to_real
+from unhaze.qonnx_io.export import run_network
 from unhaze.sizes import Size
 from unhaze_cli.scene import hazy_scene
 
@@ -24,17 +24,6 @@ def photo(size: Size, multiple: int) -> np.ndarray:
     rgb = hazy_scene(size)[0]
     padding = [(0, -side % multiple) for side in size]
     return np.pad(rgb.transpose(2, 0, 1), [(0, 0), *padding], "edge")
-
-
-def seeded(name: str) -> Network:
-    torch.manual_seed(0)
-    network = catalogue.build(name)
-    for module in network.modules():
-        if isinstance(module, exact.SpectralFilter):
-            torch.nn.init.normal_(module.weight, std=0.2)
-    frames = [torch.from_numpy(to_real(photo(size, network.multiple))) for size in (ODD, SQUARE)]
-    quantise.quantise(network, quantise.calibrate(network, frames))
-    return network.eval()
 
 
 def signal_to_noise(reference: torch.Tensor, result: torch.Tensor) -> float:
@@ -61,8 +50,8 @@ def spectral_accuracy(network: Network, frame: np.ndarray) -> tuple[float, float
 
 
 def figures(full: bool) -> Iterator[Figure]:
-    for name in ("realtime", "temhrm", "g2d-plus", "g2d"):
-        network = seeded(name) if name == "g2d-plus" else checkpoint.load(name).network
+    for name in checkpoint.shipped():
+        network = checkpoint.load(name).network
         for size in (ODD, SQUARE, LARGE) if name == "g2d" else (ODD, SQUARE):
             label, frame = f"{name} at {size[1]}×{size[0]}", photo(size, network.multiple)
             comparison = chain.compare(network, frame)

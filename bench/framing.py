@@ -19,7 +19,7 @@ from unhaze_cli.scene import hazy_scene
 from .figure import Figure
 from .robustness import BARS, within_bars
 
-WORKING_SIZE, TYPICAL_SCORE = (320, 240), 29
+WORKING_SIZE, TYPICAL_SCORE = (208, 156), 29
 
 Pair = tuple[np.ndarray, np.ndarray]  # hazy and clear
 

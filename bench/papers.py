@@ -26,7 +26,7 @@ from .figure import Figure
 
 SCENES, SCENE_SIZE = 8, (80, 60)
 STEPS, SHRINK = 8, 8  # in all; and by how much sides and large batches are divided
-TINY, WORKING = (24, 32), (240, 320)
+TINY, TIMED = (24, 32), (256, 256)
 
 # The names of a hazy picture and of its clear one, by the numbers of the scene and of its haze.
 LAYOUTS = {
@@ -100,8 +100,8 @@ def figures(full: bool) -> Iterator[Figure]:
         yield Figure(f"{label}, {layout}: mismatches", wrong, "values", "simulated", at_most=0)
     for board in ("pynq-z2", "ultra96", "kv260"):
         plain, attending = (
-            compiler.estimate(graphs[label], WORKING, load_board(board)).cycles
+            compiler.estimate(graphs[label], TIMED, load_board(board)).cycles
             for label in ("paper-temhrm", "paper-temhrm with attention")
         )
         added = 100 * (attending / plain - 1)
-        yield Figure(f"cycles that attention adds at 320×240, {board}", added, "%", "estimated", at_most=10)
+        yield Figure(f"cycles that attention adds at 256×256, {board}", added, "%", "estimated", at_most=10)

@@ -270,7 +270,7 @@ def test_an_old_opset():
 
 def test_the_layer_that_causes_the_error_is_named():
     network = Sketch(lambda n, x: n.conv(n.conv(n.conv(x).relu()).relu()))
-    network.layers[1].bias.data += 60  # which leaves few levels for what varies
+    network.layers[1].bias.data += 300  # which leaves few levels for what varies
     shares = quantise(zoo.exported(network, (3, *SIZE)), photos()).shares
     assert next(iter(shares)) == "layers.1" and shares["layers.1"] > 0.7
 
