@@ -10,8 +10,8 @@ from .figure import Figure
 SIZE = (256, 256)
 # Useful MACs a cycle, at the best use that AMD publishes for U-Nets (78%), and the clock in MHz.
 DPU = {"pynq-z2": ("B1152", 449, 150), "kv260": ("B4096", 1597, 300)}
-LEAST_MACS = {("temhrm", "pynq-z2"): 550, ("temhrm", "kv260"): 3200}
-MOST_CYCLES = {("g2d", "pynq-z2"): 13e6}
+LEAST_MACS = {("temhrm", "pynq-z2"): 900, ("temhrm", "kv260"): 4200}
+MOST_CYCLES = {("g2d", "pynq-z2"): 11e6}
 MOST_MEGABYTES = {("g2d", "pynq-z2"): 70}
 
 
