@@ -130,7 +130,9 @@ def test_motion_jpeg_that_never_ends_is_read_as_it_comes(tmp_path):
 
 def test_a_closed_terminal_keeps_a_live_recording(tmp_path):
     source = make(tmp_path / "in.mkv", range(0, 4000, 40), draw=noise)
-    with subprocess.Popen([*RUN, "-", "-o", tmp_path / "out.ts"], stdin=subprocess.PIPE) as process:
+    as_in_a_terminal = ["env", "--default-signal=HUP"]  # even if the tests run under nohup
+    command = [*as_in_a_terminal, *RUN, "-", "-o", tmp_path / "out.ts"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         process.stdin.write(source.read_bytes())  # far more than a pipe holds, so most has been taken
         process.stdin.flush()
         process.send_signal(signal.SIGHUP)
