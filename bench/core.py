@@ -10,7 +10,8 @@ from .figure import Figure
 SIZE = (256, 256)
 # Useful MACs a cycle, at the best use that AMD publishes for U-Nets (78%), and the clock in MHz.
 DPU = {"pynq-z2": ("B1152", 449, 150), "kv260": ("B4096", 1597, 300)}
-LEAST_MACS = {("temhrm", "pynq-z2"): 900, ("temhrm", "kv260"): 4200}
+TEMHRM_TARGETS = (900, 4200)  # useful MACs a cycle, on those two boards
+LEAST_MACS = {("temhrm", board): least for board, least in zip(DPU, TEMHRM_TARGETS, strict=True)}
 MOST_CYCLES = {("g2d", "pynq-z2"): 11e6}
 MOST_MEGABYTES = {("g2d", "pynq-z2"): 70}
 

@@ -18,7 +18,7 @@ from unhaze_boards import load_board
 from unhaze_cli.scene import hazy_scene
 
 from . import zoo
-from .core import DPU
+from .core import DPU, TEMHRM_TARGETS
 from .figure import Figure
 
 BOARDS = ("pynq-z2", "kv260")
@@ -39,7 +39,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "temhrm": Case(None, (256, 256), (256, 256), (449, 1597), (900, 4200)),
+    "temhrm": Case(None, (256, 256), (256, 256), (449, 1597), TEMHRM_TARGETS),
     "U-Net": Case(zoo.UNet, (256, 512), (48, 96), (449, 1597), (750, 3800)),
     "tiny YOLOv3": Case(zoo.TinyYOLOv3, (416, 416), (416, 416), (424, 1508), (600, 2700)),
     "ResNet-18": Case(zoo.ResNet18, CLASSIFIED, CLASSIFIED, (408, 1451), (500, 2000)),

@@ -12,14 +12,14 @@ from PIL import Image
 from unhaze import Dehazer, model_store
 from unhaze.metrics import psnr
 from unhaze.nets import exact
-from unhaze.training import datasets
+from unhaze.training import datasets, recipe
 from unhaze.training.batches import as_tensor
 from unhaze_cli.scene import hazy_scene
 
 from .figure import Figure
 from .robustness import BARS, within_bars
 
-WORKING_SIZE, TYPICAL_SCORE = (208, 156), 29
+WORKING_SIZE, TYPICAL_SCORE = recipe.load("g2d").options["working_size"], 29
 
 Pair = tuple[np.ndarray, np.ndarray]  # hazy and clear
 
