@@ -2,7 +2,7 @@
 
 Sensor noise makes the network's answer jitter, so the coefficients in use trail the network's, and
 close in on them slowly. But they must not trail a real change, so the trail is bounded: loosely while
-the picture is still, and to two levels wherever a block has moved or the light is changing.
+the picture is still, and to four levels wherever a block has moved or the light is changing.
 """
 
 from __future__ import annotations
@@ -31,8 +31,8 @@ class Bounds(NamedTuple):
     level_bits: int  # for what a pixel at the block's mean comes out as; a level is 4
 
 
-STILL = Bounds(gain_bits=10, level_bits=7)  # 1/2, and 16 levels
-CHANGING = Bounds(gain_bits=7, level_bits=4)  # 1/16, and 2 levels
+STILL = Bounds(gain_bits=10, level_bits=6)  # 1/2, and 8 levels
+CHANGING = Bounds(gain_bits=7, level_bits=5)  # 1/16, and 4 levels
 
 
 def light(statistics: np.ndarray) -> int:
@@ -53,13 +53,14 @@ def decayed(gap: np.ndarray) -> np.ndarray:
 def smoothed(previous: np.ndarray, new: np.ndarray, means: np.ndarray, changing: np.ndarray) -> np.ndarray:
     """A step from `previous` to `new`, and then as much more as each block's `Bounds` ask for.
 
-    A gain and its offset pull against each other, so the offset is bounded by their joint effect.
+    A gain and its offset pull against each other, so their joint effect is bounded, and the offset makes up
+    for whatever the gain's own bound takes away.
     """
     gain_bits, level_bits = np.where(changing, *np.reshape([CHANGING, STILL], (2, 2, 1, 1)))[..., None]
     gain_trail, offset_trail = np.split(decayed(previous.astype(np.int32) - new), 2, axis=2)
+    level_trail = _saturated(offset_trail + (gain_trail * means >> GAIN_SHIFT), level_bits)
     gain_trail = _saturated(gain_trail, gain_bits)
-    gain_effect = gain_trail * means >> GAIN_SHIFT
-    offset_trail = _saturated(offset_trail + gain_effect, level_bits) - gain_effect
+    offset_trail = level_trail - (gain_trail * means >> GAIN_SHIFT)
     return _saturated(new + np.concatenate([gain_trail, offset_trail], axis=2), 16)
 
 

@@ -36,20 +36,29 @@ def test_the_trail_is_bounded_by_its_effect(seed, spread, changing):
     previous, new = random.integers(-spread, spread, (2, 8, 8, 6)).astype(np.int16)
     means = random.integers(0, 256, (8, 8, 3)).astype(np.uint8)
     gain, offset = np.split(smoothing.smoothed(previous, new, means, np.full((8, 8), changing)) - new, 2, 2)
-    most_gain, most_levels = (1 / 16, 2) if changing else (1 / 2, 16)
+    most_gain, most_levels = (1 / 16, 4) if changing else (1 / 2, 8)
     assert np.abs(gain / 1024).max() <= most_gain
     assert np.abs(gain / 1024 * means + offset / 4).max() <= most_levels + 0.25
 
 
+@pytest.mark.parametrize("gain", [2048, 6144], ids=["falls", "rises"])
+def test_a_gain_that_is_cut_short_leaves_the_brightness_as_it_was(gain):
+    means, changing = np.full((1, 1, 3), 128, np.uint8), np.full((1, 1), True)
+    previous, new = (np.repeat([each, 4 * 100 - each // 2], 3)[None, None] for each in (4096, gain))
+    gains, offsets = np.split(smoothing.smoothed(previous, new, means, changing), 2, 2)
+    assert np.abs(gains - gain).max() <= 64
+    assert np.abs(gains / 1024 * 128 + offsets / 4 - 100).max() <= 0.25
+
+
 def test_a_still_picture_creeps_to_the_new_coefficients_and_arrives():
-    stream, (frame,) = smoothing.Stream(asking([10] + [26] * 63)), frames([0.5])
+    stream, (frame,) = smoothing.Stream(asking([18] + [26] * 63)), frames([0.5])
     added = [int((stream(frame) - frame).mean()) for _ in range(64)]
-    assert added[:4] == [10, 11, 12, 13] and added[-1] == 26
+    assert added[:8:2] == [18, 19, 20, 21] and added[-1] == 26
 
 
-@pytest.mark.parametrize(("change", "expected"), [(6, [1, 1]), (7, [14, 1])], ids=["noise", "motion"])
+@pytest.mark.parametrize(("change", "expected"), [(6, [1, 1]), (7, [4, 1])], ids=["noise", "motion"])
 def test_a_block_that_moves_is_followed_at_once(change, expected):
-    stream, (before,) = smoothing.Stream(asking([0, 16])), frames([1])
+    stream, (before,) = smoothing.Stream(asking([0, 8])), frames([1])
     after = before.copy()
     after[:, :8, 2] += change
     stream(before)
@@ -63,12 +72,12 @@ def test_a_block_that_moves_is_followed_at_once(change, expected):
 )
 def test_a_video_follows_the_light(lights):
     stream = smoothing.Stream(dehazing)
-    assert max(np.abs(stream(frame).astype(int) - alone(frame)).mean() for frame in frames(lights)) < 3
+    assert max(np.abs(stream(frame).astype(int) - alone(frame)).mean() for frame in frames(lights)) < 4.5
 
 
 def test_live_video_passes_two_frames_and_then_lags_by_two():
-    stream, (frame,) = smoothing.LiveStream(asking([10, 26, 26])), frames([1])
-    assert [int((stream(frame) - frame).mean()) for _ in range(5)] == [0, 0, 10, 11, 12]
+    stream, (frame,) = smoothing.LiveStream(asking([18, 26, 26])), frames([1])
+    assert [int((stream(frame) - frame).mean()) for _ in range(5)] == [0, 0, 18, 19, 19]
 
 
 def test_a_live_fade_does_not_turn_black():

@@ -58,10 +58,10 @@ class Smoother(wiring.Component):
         trail = delayed(m, decayed(gap))
         gain_trail = bounded(trail, _DECAYED, CHANGING.gain_bits, STILL.gain_bits)
         mean = delayed(m, Cat(self.mean, 0).as_signed(), _GAIN_BOUNDED)
-        product = delayed(m, gain_trail * mean, _MULTIPLIED - _GAIN_BOUNDED)
-        gain_effect = self._third_last(m, product.shift_right(GAIN_SHIFT))
+        unbounded_effect = self._effect(m, delayed(m, trail, _GAIN_BOUNDED - _DECAYED), mean)
+        gain_effect = self._effect(m, gain_trail, mean)
 
-        level = delayed(m, delayed(m, trail, _MULTIPLIED - _DECAYED) + gain_effect)
+        level = delayed(m, delayed(m, trail, _MULTIPLIED - _DECAYED) + unbounded_effect)
         level_trail = bounded(level, _LEVEL, CHANGING.level_bits, STILL.level_bits)
         offset_trail = level_trail - delayed(m, gain_effect, _LEVEL_BOUNDED - _MULTIPLIED)
         is_gain = delayed(m, self.is_gain, _LEVEL_BOUNDED)
@@ -70,8 +70,9 @@ class Smoother(wiring.Component):
         m.d.comb += self.o.eq(delayed(m, saturated(delayed(m, total), 16)))
         return m
 
-    def _third_last(self, m: Module, effect: Value) -> Signal:
-        """When an offset is due, this is the effect of its own colour's gain."""
+    def _effect(self, m: Module, gain: Value, mean: Value) -> Signal:
+        """When an offset is due, the effect of its own colour's gain, which came three before it."""
+        effect = delayed(m, gain * mean, _MULTIPLIED - _GAIN_BOUNDED).shift_right(GAIN_SHIFT)
         history = [register(effect.shape(), "effect") for _ in range(3)]
         with m.If(delayed_flag(m, self.valid, _MULTIPLIED)):
             m.d.sync += [older.eq(newer) for older, newer in zip(history, [effect, *history], strict=False)]
