@@ -1,10 +1,13 @@
-"""video that follows the light and does not flicker, by the golden model, which the RTL equals"""
+"""video that follows the light and is steady, by the golden model. `FOG` may name a folder of photos"""
 
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from unhaze import Dehazer, smoothing
+from unhaze import Dehazer, pictures, smoothing
 from unhaze.runtime.backend import Options
 from unhaze.runtime.cpu import CpuBackend
 from unhaze_cli.scene import hazy_scene
@@ -12,6 +15,7 @@ from unhaze_cli.scene import hazy_scene
 from .figure import Figure
 
 SIZE = (216, 384)  # the 1080p grid with the smallest blocks, in which noise averages out least
+WIDE_SIZE = (256, 504)
 NOISE = 4  # levels, standard deviation, in the still scene
 RATE = 30  # frames a second
 BLACK, LIT = 10, 20  # a pixel has turned black if it goes below the one from at least the other
@@ -42,13 +46,13 @@ def figures(full: bool) -> Iterator[Figure]:
         worst = max(np.abs(smoothed.astype(np.int16) - alone).mean() for smoothed, alone in pairs)
         yield Figure(f"{what}: from frames alone", worst, "levels", "measured", at_most=5)
 
-    still = filmed([hazy] * RATE, NOISE)
-    yield _jump("a noisy still scene", dehazer, still, at_most=0.5)
-    wide = hazy_scene((SIZE[0] + 40, SIZE[1] + 120))[0]
+    scenes = _wide_scenes()
+    stills = (filmed([_view(scene, 0, 0)] * RATE, NOISE) for scene in scenes)
+    yield _jump("noisy still scenes", dehazer, stills, at_most=0.5)
     for down, across in ((0, 1), (0, 4), (1, 2)):
-        pan = [wide[down * step :, across * step :][: SIZE[0], : SIZE[1]] for step in range(RATE)]
-        assert _largest_jump(pan) < 1
-        yield _jump(f"a pan by {across}, {down} pixels a frame", dehazer, pan, at_most=3)
+        pans = ([_view(scene, down * step, across * step) for step in range(RATE)] for scene in scenes)
+        even_pans = (pan for pan in pans if _largest_jump(pan) < 1)
+        yield _jump(f"pans by {across}, {down} pixels a frame", dehazer, even_pans, at_most=3)
 
     core = CpuBackend(dehazer.backend.executable.core, Options())
     live = smoothing.LiveStream(lambda grid: core.execute(grid, 1.0).picture)
@@ -57,11 +61,22 @@ def figures(full: bool) -> Iterator[Figure]:
     yield Figure("live fade: worst frame's pixels turned black", black, "%", "measured", None, 5, alone)
 
 
-def _jump(what: str, dehazer: Dehazer, frames: list[np.ndarray], at_most: float) -> Figure:
-    jump, alone = _largest_jump(dehazer.stream(frames)), _largest_jump(map(dehazer, frames))
-    return Figure(
-        f"{what}: brightness jumps", jump, "levels", "measured", None, at_most, f"frames alone: {alone:.2f}"
-    )
+def _wide_scenes() -> list[np.ndarray]:
+    """The demo's picture and the photos, with room to pan."""
+    photos = pictures.listed(Path(os.environ["FOG"])) if "FOG" in os.environ else []
+    wide = (Image.fromarray(pictures.read(path).rgb).resize(WIDE_SIZE[::-1]) for path in photos)
+    return [hazy_scene(WIDE_SIZE)[0], *map(np.asarray, wide)]
+
+
+def _view(scene: np.ndarray, top: int, left: int) -> np.ndarray:
+    return scene[top : top + SIZE[0], left : left + SIZE[1]]
+
+
+def _jump(what: str, dehazer: Dehazer, videos: Iterable[list[np.ndarray]], at_most: float) -> Figure:
+    jumps = [(_largest_jump(dehazer.stream(video)), _largest_jump(map(dehazer, video))) for video in videos]
+    jump, alone = np.max(jumps, 0)
+    what = f"{what}: the largest jump of brightness in {len(jumps)}"
+    return Figure(what, jump, "levels", "measured", None, at_most, f"frames alone: {alone:.2f}")
 
 
 def _largest_jump(frames: Iterable[np.ndarray]) -> float:

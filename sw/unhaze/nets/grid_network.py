@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..pixels import COEFFICIENT_BITS
-from .exact import BlockStats, Correct, GlobalPool
+from .exact import BlockStats, Correct
 from .layers import Layer, Network, Quantiser, Stepped, convolutions, pixel_quantiser
 
 
@@ -20,25 +20,13 @@ class Haze(NamedTuple):
     pivot: Tensor  # the colour that the correction leaves as it is; in the scattering model, the airlight
 
 
-class Context(nn.Module):
-    """Sums up whole feature maps in one pixel, from their means and maxima."""
-
-    def __init__(self, widths: list[int], outputs: int) -> None:
-        super().__init__()
-        self.means = nn.ModuleList(Stepped(GlobalPool("mean")) for _ in widths)
-        self.maxima = nn.ModuleList(Stepped(GlobalPool("max")) for _ in widths)
-        self.gather = Layer(convolutions(2 * widths, outputs, 1))
-        self.mix = Layer(convolutions(outputs, outputs, 1, gain=1.4))
-
-    def forward(self, *maps: Tensor) -> Tensor:
-        pooled = [pool(x) for pool, x in zip([*self.means, *self.maxima], 2 * maps, strict=True)]
-        return self.mix(self.gather(*pooled))
-
-
 class Residual(nn.Module):
-    def __init__(self, width: int, dilation: int = 1, context: int = 0) -> None:
+    def __init__(
+        self, width: int, dilation: int = 1, context: int = 0, quantiser: Quantiser | None = None
+    ) -> None:
         super().__init__()
-        self.layer = Layer(convolutions(width, width, dilation=dilation, context=context, gain=0.5))
+        sums = convolutions(width, width, dilation=dilation, context=context, gain=0.5)
+        self.layer = Layer(sums, quantiser=quantiser)
 
     def forward(self, x: Tensor, *context: Tensor) -> Tensor:
         return self.layer(x, *context, residual=x)

@@ -5,8 +5,8 @@ A `Quantiser` marks each tensor that the core stores, so everything between two 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -60,7 +60,7 @@ class Quantiser(nn.Module):
 
 
 class Unsaturated(Quantiser):
-    """For a tensor whose largest values matter most, as when its maximum is taken."""
+    """For a tensor whose largest values matter most, however few they are."""
 
     saturates = False
 
@@ -210,9 +210,21 @@ class Normalised(nn.Module):
         self.norm = nn.Identity()
 
 
+class Channels(NamedTuple):
+    """Tensors whose channels may be rescaled together, with all that make them and all that read them."""
+
+    quantisers: Sequence[Quantiser]
+    makers: Sequence[Convolutions]
+    readers: Sequence[nn.Conv2d]
+
+
 class Network(nn.Module):
     """Takes and returns pictures as N×3×H×W in 0..255/256. Sides are multiples of `multiple`."""
 
     multiple = 1
     losses: tuple[str, ...] = ("psnr", "mse", "ssim")  # that it can be trained with
     equalises = False  # `forward` also takes the equalised picture, so that it can be given crops
+
+    def channels_to_balance(self) -> Iterator[Channels]:
+        """Those that calibration first evens out."""
+        return iter(())

@@ -17,6 +17,7 @@ from torch.nn import functional as F
 
 from ..program import pairing
 from ..program.isa import LANE_LIMIT, LANES, WEIGHT_LIMIT
+from .balance import balance
 from .grid_network import GridNetwork
 from .layers import Convolutions, Network, Normalised, Quantiser, Stepped
 
@@ -107,6 +108,8 @@ def _hooked(network: Network, frames: Iterable[Tensor], hooks: dict[Any, Callabl
 def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
     """Folds a float network's batch norms, picks every scale from `frames`, and rounds the weights."""
     fold_batch_norms(network.eval())
+    frames = list(frames)
+    balance(network, frames)
     quantisers = dict(_named(network, Quantiser))
     samples: dict[str, list[Tensor]] = defaultdict(list)
     means: dict[str, list[Tensor]] = defaultdict(list)

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..pixels import COEFFICIENT_BITS
-from .grid_network import Context, GridNetwork, Haze, Residual
-from .layers import LEAK, Layer, Quantiser, Unsaturated, convolutions, pixel_quantiser
+from .exact import WideMean
+from .grid_network import GridNetwork, Haze, Residual
+from .layers import (
+    LEAK,
+    Channels,
+    Convolutions,
+    Layer,
+    Quantiser,
+    Stepped,
+    Unsaturated,
+    convolutions,
+    pixel_quantiser,
+)
 
 WIDTHS = (16, 32, 64, 96)  # whole vectors for a CPU that trains them, and nearly whole groups for the core
 CONTEXT = 96
 CUES = 16
+TRAITS = 2  # for each channel of a map
 
 
 class Cues(nn.Module):
@@ -28,6 +43,43 @@ class Cues(nn.Module):
         contrast = self.contrast(torch.log(self.span(high - low) * 64 + 1) * 0.236)
         shadow = self.shadow(torch.log(low[:, 1:2] * 64 + 1) * 0.236)  # tells black bars from dark things
         return torch.cat([grid, veil, contrast, shadow], 1)
+
+
+class Census(nn.Module):
+    """How much of a map has each of some learned traits.
+
+    It stands in for the map's maxima, which jump from frame to frame in a pan. A trait can be rare,
+    so its mean is taken in 16 bits and kept in 10.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.traits = convolutions(width, TRAITS * width, 1, gain=1.4)
+        self.found, self.mean = Unsaturated(16), Stepped(WideMean())
+        self.amounts = Quantiser(10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.amounts(self.mean(self.found(F.leaky_relu(self.traits(x), LEAK))))
+
+
+class Survey(nn.Module):
+    """Sums up whole feature maps in one pixel."""
+
+    def __init__(self, widths: list[int], outputs: int) -> None:
+        super().__init__()
+        self.censuses = nn.ModuleList(Census(width) for width in widths)
+        self.gather = Layer(convolutions([TRAITS * width for width in widths], outputs, 1))
+        self.mix = Layer(convolutions(outputs, outputs, 1, gain=1.4))
+
+    def forward(self, *maps: Tensor, residual: Tensor | None = None) -> Tensor:
+        amounts = (census(x) for census, x in zip(self.censuses, maps, strict=True))
+        return self.mix(self.gather(*amounts), residual=residual)
+
+    def inner_channels(self) -> Iterator[Channels]:
+        census: Any
+        for census, reader in zip(self.censuses, self.gather.sums, strict=True):
+            yield Channels([census.amounts], [census.traits], [reader])
+        yield Channels([self.gather.quantiser], [self.gather.sums], list(self.mix.sums))
 
 
 class Gate(nn.Module):
@@ -47,8 +99,9 @@ class Down(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, context: int) -> None:
         super().__init__()
-        self.widen = Layer(convolutions(inputs, outputs, gain=1.3))
-        self.refine, self.gate = Residual(outputs), Gate(outputs, context, Unsaturated())
+        self.widen = Layer(convolutions(inputs, outputs, gain=1.3), quantiser=Unsaturated())
+        self.refine = Residual(outputs, quantiser=Unsaturated())
+        self.gate = Gate(outputs, context, Unsaturated())
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         return self.gate(self.refine(self.widen(F.max_pool2d(x, 2))), context)
@@ -87,16 +140,26 @@ class Realtime(GridNetwork):
         super().__init__()
         full, half, quarter, eighth = WIDTHS
         self.cues = Cues()
+        # A few strong features show that a picture is clear, so nothing on the way down may clip them.
         self.stem = Layer(convolutions(CUES, full, gain=3), quantiser=Unsaturated())
         self.stem.sums.centre(0.5)
-        self.early_context = Context([full], quarter)
+        self.early_context = Survey([full], quarter)
         self.down = nn.ModuleList(Down(WIDTHS[level], WIDTHS[level + 1], quarter) for level in range(3))
-        self.context = Context([half, quarter, eighth], CONTEXT)
+        self.context = Survey([half, quarter, eighth], CONTEXT)
         self.middle = nn.ModuleList(Residual(eighth, dilation, CONTEXT) for dilation in (1, 2, 1))
+        self.late_context = Survey([eighth], CONTEXT)
         self.up = nn.ModuleList(Up(WIDTHS[level + 1], WIDTHS[level]) for level in (2, 1, 0))
         self.head = convolutions(full, 7, 1, context=CONTEXT, gain=0.02)
         self.head.bias.data[:] = torch.tensor([0.6] * 3 + [0.9] * 3 + [0.1])
         self.pivot = Pivot()
+
+    def channels_to_balance(self) -> Iterator[Channels]:
+        for survey in (self.early_context, self.context, self.late_context):
+            yield from survey.inner_channels()
+        mixes = self.context.mix, self.late_context.mix  # one is the other's residual
+        later = (sums for part in (self.middle, self.up, self.head) for sums in part.modules())
+        readers = [sums[1] for sums in later if isinstance(sums, Convolutions) and len(sums) > 1]
+        yield Channels([mix.quantiser for mix in mixes], [mix.sums for mix in mixes], readers)
 
     def estimate(self, grid: Tensor) -> Haze:
         skips = [self.stem(self.cues(grid))]
@@ -107,6 +170,7 @@ class Realtime(GridNetwork):
         x = skips.pop()
         for layer in self.middle:
             x = layer(x, context)
+        context = self.late_context(x, residual=context)
         for up in self.up:
             x = up(x, skips.pop(), context)
         depth, airlight, own_share = self.head(x, context).float().split(3, 1)

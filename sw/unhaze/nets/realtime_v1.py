@@ -5,11 +5,27 @@ from __future__ import annotations
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .grid_network import Context, GridNetwork, Haze, Residual
-from .layers import LEAK, Layer, Quantiser, convolutions
+from .exact import GlobalPool
+from .grid_network import GridNetwork, Haze, Residual
+from .layers import LEAK, Layer, Quantiser, Stepped, convolutions
 
 WIDTHS = (18, 36, 72, 108)
 CONTEXT = 108
+
+
+class Context(nn.Module):
+    """Sums up whole feature maps in one pixel, from their means and maxima."""
+
+    def __init__(self, widths: list[int], outputs: int) -> None:
+        super().__init__()
+        self.means = nn.ModuleList(Stepped(GlobalPool("mean")) for _ in widths)
+        self.maxima = nn.ModuleList(Stepped(GlobalPool("max")) for _ in widths)
+        self.gather = Layer(convolutions(2 * widths, outputs, 1))
+        self.mix = Layer(convolutions(outputs, outputs, 1, gain=1.4))
+
+    def forward(self, *maps: Tensor) -> Tensor:
+        pooled = [pool(x) for pool, x in zip([*self.means, *self.maxima], 2 * maps, strict=True)]
+        return self.mix(self.gather(*pooled))
 
 
 class Up(nn.Module):

@@ -31,6 +31,7 @@ from .cluster import Cluster
 from .losses import LOSSES
 from .progress import Progress
 from .recipe import Recipe, Stage, in_steps, rescaled
+from .scenes.camera import BARRED_LOOKS
 from .scenes.mixture import Mixture
 from .soap import Soap
 from .validation import Scores
@@ -114,7 +115,9 @@ def check(recipe: Recipe, model: Model, processes: int) -> None:
 
 def _typical_frames(recipe: Recipe, mixture: Mixture, count: int, size: Size) -> Iterator[Tensor]:
     """Hazy pictures from the recipe's data, one at a time, and the same on every call."""
-    stage = Stage("psnr", count, rate=1, sizes=(size[::-1],), bars=recipe.stages[-1].bars)
+    last = recipe.stages[-1]
+    bars = max(last.bars, last.second_looks * BARRED_LOOKS)  # or what a network knows of them is clipped
+    stage = Stage("psnr", count, rate=1, sizes=(size[::-1],), bars=bars)
     scenes = Batches(mixture, stage, (recipe.seed, len(recipe.stages)), range(count), False).scenes(0)
     return (as_tensor(scene.hazy[None]) for scene, _ in scenes)
 

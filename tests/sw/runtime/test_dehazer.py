@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
+from skimage import data
 
 from unhaze import Dehazer, UnhazeError, metrics, model_store
 from unhaze.graph import Graph, Input, Linear, Term, Window
@@ -104,6 +105,14 @@ def test_black_white_and_night_stay_so(realtime, scene):
     assert realtime(np.full((120, 160, 3), 255, np.uint8)).min() >= 235
     night = scene[1] // 6
     assert 0.6 < realtime(night).mean() / night.mean() < 1.6
+
+
+@pytest.mark.parametrize("step", [(0, 3), (1, 2)], ids=str)
+@pytest.mark.parametrize("photo", [data.coffee, data.chelsea, data.astronaut])
+def test_a_pan_through_fog_does_not_flicker(realtime, photo, step):
+    foggy = (np.asarray(Image.fromarray(photo()).resize((432, 240))) * 0.35 + 140).astype(np.uint8)
+    pan = [foggy[step[0] * index :, step[1] * index :][:216, :384] for index in range(16)]
+    assert np.abs(np.diff([frame.mean() for frame in realtime.stream(pan)])).max() < 3
 
 
 def test_strength_runs_from_no_change_to_full(realtime, scene):

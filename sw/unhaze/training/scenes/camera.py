@@ -14,6 +14,7 @@ from . import Scene
 from .painting import resized
 
 JPEG_SHARE = 0.4  # its ringing darkens a block's minimum, which would otherwise be taken for thinner haze
+BARRED_LOOKS = 0.4  # share of the second looks
 _NOISE_SIDE = 256
 
 
@@ -117,4 +118,4 @@ def second_look(random: Generator, scene: Scene) -> Scene:
         hazy = _noisy(random, hazy, random.uniform(2, 5))
     clear = hazy if scene.hazy is scene.clear else panned(scene.clear)
     scene = with_faults(random, Scene(hazy, clear, depth, scene.airlight))
-    return barred(random, scene) if random.random() < 0.4 else scene
+    return barred(random, scene) if random.random() < BARRED_LOOKS else scene
