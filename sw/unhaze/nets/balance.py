@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
 
-from .layers import Channels, Network
+from .hooks import run_hooked
+from .layers import Channels, Network, Quantiser
 
 EVENNESS = 0.75  # under 1, since a channel that was small in every frame may be larger in the next
 SCALE_LIMITS = (1 / 8, 8)  # a channel that no frame stirred has no peak to go by
@@ -26,14 +26,10 @@ def balance(network: Network, frames: Sequence[Tensor]) -> None:
         return
     peaks: dict[nn.Module, list[Tensor]] = defaultdict(list)
 
-    def record(quantiser: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        peaks[quantiser].append(inputs[0].abs().amax((0, 2, 3)))
+    def record(name: str, x: Tensor) -> None:
+        peaks[network.get_submodule(name)].append(x.abs().amax((0, 2, 3)))
 
-    with ExitStack() as hooks:
-        for quantiser in (each for group in groups for each in group.quantisers):
-            hooks.enter_context(quantiser.register_forward_pre_hook(record))
-        for frame in frames:
-            network(frame)
+    run_hooked(network, frames, {Quantiser: record})
     for group in groups:
         largest = torch.stack([peak for each in group.quantisers for peak in peaks[each]]).amax(0) + 1e-6
         _rescale(group, (largest.median() / largest).pow(EVENNESS).clamp(*SCALE_LIMITS))

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from ..program import pairing
 from ..program.isa import LANE_LIMIT, LANES, WEIGHT_LIMIT
 from .balance import balance
 from .grid_network import GridNetwork
+from .hooks import modules_of, run_hooked
 from .layers import Convolutions, Network, Normalised, Quantiser, Stepped
 
 # By module name: the log2 of a quantiser's step, of the input step of a convolution or `Stepped` layer,
@@ -33,12 +33,8 @@ _CONVOLUTIONS = (nn.Conv2d, nn.ConvTranspose2d)
 _SAMPLES = 1 << 15  # of each tensor in each calibration batch
 
 
-def _named(network: nn.Module, kind: Any) -> Iterator[tuple[str, Any]]:
-    return ((name, module) for name, module in network.named_modules() if isinstance(module, kind))
-
-
 def fold_batch_norms(network: nn.Module) -> None:
-    for _, module in list(_named(network, Normalised)):
+    for _, module in list(modules_of(network, Normalised)):
         if isinstance(module.norm, nn.BatchNorm2d):
             module.fold()
 
@@ -93,24 +89,13 @@ def _best_exponent(quantiser: Quantiser, frames: list[Tensor]) -> int:
     return min(range(widest, widest - 4, -1), key=error) if quantiser.saturates else widest
 
 
-def _hooked(network: Network, frames: Iterable[Tensor], hooks: dict[Any, Callable[..., Any]]) -> None:
-    """Runs the network, with `hook(name, input)` standing in for the input of each module of its kind."""
-    with ExitStack() as stack:
-        for kind, hook in hooks.items():
-            for name, module in _named(network, kind):
-                call = module.register_forward_pre_hook(lambda _, x, name=name, hook=hook: hook(name, x[0]))
-                stack.callback(call.remove)
-        for frame in frames:
-            network(frame)
-
-
 @torch.no_grad()
 def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
     """Folds a float network's batch norms, picks every scale from `frames`, and rounds the weights."""
     fold_batch_norms(network.eval())
     frames = list(frames)
     balance(network, frames)
-    quantisers = dict(_named(network, Quantiser))
+    quantisers = dict(modules_of(network, Quantiser))
     samples: dict[str, list[Tensor]] = defaultdict(list)
     means: dict[str, list[Tensor]] = defaultdict(list)
 
@@ -121,7 +106,7 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
     def record_mean(name: str, x: Tensor) -> None:
         means[name].append(x.mean((0, 2, 3)))
 
-    _hooked(network, frames, {Quantiser: record, _CONVOLUTIONS: record_mean})
+    run_hooked(network, frames, {Quantiser: record, _CONVOLUTIONS: record_mean})
     found: dict[str, Any] = {}
     for name, values in samples.items():
         fixed = quantisers[name].exponent
@@ -135,10 +120,10 @@ def calibrate(network: Network, frames: Iterable[Tensor]) -> Exponents:
         found[name] = round(math.log2(x.min()))
 
     probe = torch.zeros(1, 3, 32, 32, device=next(network.parameters()).device)
-    _hooked(network, [probe], {Quantiser: one_step, (*_CONVOLUTIONS, Stepped): note_step})
+    run_hooked(network, [probe], {Quantiser: one_step, (*_CONVOLUTIONS, Stepped): note_step})
     if not isinstance(network, GridNetwork):  # whose core is idle most of the time
         found[WINOGRAD] = 1
-    for name, sums in _named(network, Convolutions):
+    for name, sums in modules_of(network, Convolutions):
         if f"{name}.0" in found:  # a head that serves only a loss stays in float
             found[name] = _accumulator_exponents(sums, _input_steps(name, sums, found), WINOGRAD in found)
     exponents = {name: torch.as_tensor(exponent).to("cpu", torch.int8) for name, exponent in found.items()}
@@ -173,7 +158,7 @@ def _input_steps(name: str, sums: Convolutions, exponents: Exponents) -> list[fl
 def weight_steps(network: nn.Module, exponents: Exponents) -> dict[str, Tensor]:
     """The step of each quantised weight, by its name in the state dictionary, shaped to broadcast."""
     steps = {}
-    for name, sums in _named(network, Convolutions):
+    for name, sums in modules_of(network, Convolutions):
         if name in exponents:
             accumulator = (2.0 ** exponents[name].float()).view(-1, 1, 1, 1)
             for index, step in enumerate(_input_steps(name, sums, exponents)):
@@ -188,16 +173,16 @@ def quantise(network: Network, exponents: Exponents) -> None:
     fold_batch_norms(network)
     device = next(network.parameters()).device
     steps = weight_steps(network, exponents)
-    for name, sums in list(_named(network, Convolutions)):
+    for name, sums in list(modules_of(network, Convolutions)):
         if name in exponents:
             bias_step = 2.0 ** exponents[name].float()
             for index, part in enumerate(list(sums)):
                 sums[index] = fixed_point.convolution(part, steps[f"{name}.{index}.weight"], bias_step)
-    for name, quantiser in list(_named(network, Quantiser)):
+    for name, quantiser in list(modules_of(network, Quantiser)):
         quantiser.rounding = fixed_point.activation(
             quantiser.bits, quantiser.signed, 2.0 ** int(exponents[name])
         )
-    for name, stepped in _named(network, Stepped):
+    for name, stepped in modules_of(network, Stepped):
         names = [name] if stepped.quantiser is None else [name, f"{name}.quantiser"]
         stepped.steps = tuple(2.0 ** int(exponents[each]) for each in names)
     network.to(device).train(network.training)
@@ -206,7 +191,7 @@ def quantise(network: Network, exponents: Exponents) -> None:
 @torch.no_grad()
 def constrain(network: Network, exponents: Exponents) -> None:
     """Shrinks the weights that training has pushed past a limit."""
-    for name, sums in _named(network, Convolutions):
+    for name, sums in modules_of(network, Convolutions):
         if name in exponents:
             step = 2.0 ** exponents[name].to(sums.bias)
             groups, total = _loads(sums, _input_steps(name, sums, exponents), WINOGRAD in exponents)
