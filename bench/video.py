@@ -49,7 +49,8 @@ def _encode(path: Path, frames: Iterable[Any]) -> None:
     output = FORMATS[path.suffix]
     with av.open(str(path), "w") as container:
         stream: Any = container.add_stream(output.codec, RATE, output.codec_options)
-        (stream.height, stream.width), stream.thread_type = FULL_HD, "FRAME"
+        encoder = stream.codec_context
+        (encoder.height, encoder.width), encoder.thread_type = FULL_HD, "FRAME"
         for frame in frames:
             frame.pict_type = 0  # or the encoder would copy the source's choices
             container.mux(stream.encode(frame))

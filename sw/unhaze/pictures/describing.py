@@ -121,5 +121,10 @@ def _dpi(tags: dict[int, Any], stated: Any, orientation: int) -> tuple[float, fl
 def _has_further_pictures(image: Any) -> bool:
     if image.format == "HEIF":
         return image.n_frames > 1 or bool(image.info.get("depth_images") or image.info.get("aux"))
-    entries = (getattr(image, "mpinfo", None) or {}).get(_MPO_TYPES, [])[1:]
+    if "mp" not in image.info:
+        return False
+    try:
+        entries = image._getmp()[_MPO_TYPES][1:]
+    except UNREADABLE:
+        return False
     return any("Thumbnail" not in entry["Attribute"]["MPType"] for entry in entries)

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, JpegImagePlugin
 
 from ..errors import UnhazeError
 
@@ -28,6 +28,13 @@ _PIXELS_IN_A_BYTE = 10  # of a phone's HEIC, roughly
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 
 
+class Jpeg(JpegImagePlugin.JpegImageFile):
+    """The main picture, even if further ones follow it."""
+
+    def _read_dpi_from_exif(self) -> None:
+        """Pillow would give up the whole picture over one broken tag here. `describing` reads the DPI."""
+
+
 def identify(signature: bytes) -> str | None:
     """Pillow's name for the format of a file that begins so, if it is one that we read."""
     if signature[4:8] == b"ftyp":  # videos begin so too; Pillow may lack these two plugins
@@ -45,6 +52,8 @@ def identify(signature: bytes) -> str | None:
 def opened(file: BinaryIO, kind: str) -> ImageFile.ImageFile:
     """The header alone. Unlike `Image.open`, it leaves the size limit to us, and says why it failed."""
     file.seek(0)
+    if kind == "JPEG":
+        return Jpeg(file)
     if kind == "HEIF":
         from pillow_heif import HeifImageFile
 

@@ -22,7 +22,7 @@ UNREADABLE = (
     OSError,
     ValueError,
     TypeError,
-    KeyError,
+    LookupError,
     ArithmeticError,
     AttributeError,
     struct.error,

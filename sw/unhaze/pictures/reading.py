@@ -67,7 +67,7 @@ def _decoded(file: BinaryIO, suffix: str, white: int | None) -> Picture:
     appended = _appended(file) if kind == "JPEG" and "mp" not in header.info else []  # or its index tells
     header.verify()  # decoding skips PNG's checksums
     image = formats.opened(file, kind)
-    if getattr(image, "is_animated", False) and image.format not in ("MPO", "HEIF"):  # these name a main one
+    if getattr(image, "is_animated", False) and image.format != "HEIF":  # which names a main one
         raise UnhazeError("it holds several pictures; save them as single files or as a video")
     pixels, white, lost = precision.recovered(image, file, white)
     picture = from_image(pixels, white)

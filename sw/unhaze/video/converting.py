@@ -82,7 +82,8 @@ def convert(
         left_out = writer.left_out | {thing: None for each in passes for thing in each.reader.left_out}
         damage = next(filter(None, (str(each.reader.damage) for each in reversed(passes))), "")
         encoder = writer.encoders[0]
-        return Summary(encoder.stream.width, encoder.stream.height, encoder.frames, tuple(left_out), damage)
+        written = encoder.stream.codec_context
+        return Summary(written.width, written.height, encoder.frames, tuple(left_out), damage)
 
 
 class _Pass:

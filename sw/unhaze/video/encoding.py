@@ -31,12 +31,12 @@ class Encoder:
         self._durations: dict[int, int] = {}
 
     def encode(self, frame: Frame, look: Look) -> list[Any]:
-        stream = self.stream
+        context = self.stream.codec_context
         if not self.frames:
             self._describe(frame.rgb.shape[0], frame.rgb.shape[1], look)
         self._rgb.to_ndarray()[...] = letterboxed(frame.rgb, (self._rgb.height, self._rgb.width))
         pixels = self._reformatter.reformat(
-            self._rgb, stream.width, stream.height, stream.pix_fmt, dst_color_range=look.range, threads=1
+            self._rgb, context.width, context.height, context.pix_fmt, dst_color_range=look.range, threads=1
         )
         pts, duration = round(frame.pts * self._ticks), max(1, round(frame.duration * self._ticks))
         self._latest = pts = pts if self._latest is None else max(pts, self._latest + 1)
@@ -44,7 +44,7 @@ class Encoder:
         self._durations[pts] = duration
         self.frames += 1
         self.seconds = float((pts + duration) * self._time_base)
-        return self._timed(stream.encode(pixels))
+        return self._timed(self.stream.encode(pixels))
 
     def finish(self) -> list[Any]:
         return self._timed(self.stream.encode(None)) if self.frames else []
@@ -55,17 +55,15 @@ class Encoder:
         return packets
 
     def _describe(self, height: int, width: int, look: Look) -> None:
-        stream = self.stream
+        context = self.stream.codec_context
         self._rgb = av.VideoFrame(width, height, "rgb24")
         self._rgb.colorspace = look.matrix
         if look.pixel_aspect and self._muxer != "webm":
-            stream.codec_context.sample_aspect_ratio = look.pixel_aspect
-        elif look.pixel_aspect not in (
-            None,
-            1,
-        ):  # neither VP9 nor PyAV can state it, so make the pixels square
+            context.sample_aspect_ratio = look.pixel_aspect
+        elif look.pixel_aspect not in (None, 1):
+            # Neither VP9 nor PyAV can state it, so make the pixels square.
             width = max(2, 2 * round(width * look.pixel_aspect / 2))
-        stream.width, stream.height = width, height
-        stream.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"  # which has even sides only
-        stream.colorspace, stream.color_range = look.matrix, look.range
-        stream.color_primaries, stream.color_trc = look.primaries, look.transfer
+        context.width, context.height = width, height
+        context.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"  # which has even sides only
+        context.colorspace, context.color_range = look.matrix, look.range
+        context.color_primaries, context.color_trc = look.primaries, look.transfer

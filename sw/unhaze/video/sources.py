@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -95,15 +96,19 @@ def cameras(container: Any) -> list[Any]:
     moving = [
         each for each in container.streams.video if each.codec_context and not each.disposition & _NO_PICTURES
     ]
-    described = [each for each in moving if each.width] or moving[:1]  # a stream may be listed but absent
-    return sorted(described, key=lambda each: -each.width * each.height)
+    described = [each for each in moving if _area(each)] or moving[:1]  # a stream may be listed but absent
+    return sorted(described, key=_area, reverse=True)
+
+
+def _area(camera: Any) -> int:
+    return camera.codec_context.width * camera.codec_context.height
 
 
 def recognises(path: Path) -> bool:
     """Whether a file is a camera's video, whatever its name."""
     try:
         with _open(path, format_whitelist=_RECOGNISED) as container:
-            return any(camera.codec_context.width for camera in cameras(container))
+            return any(map(_area, cameras(container)))
     except av.FFmpegError:
         return False
 
@@ -127,7 +132,9 @@ def _open(source: Source, demuxer: str | None = None, **options: str) -> Any:
         if demuxer:  # a second try
             source.seek(0)
     options["merge_pmt_versions"] = "1"  # joined transport streams may number their tracks differently
-    return av.open(target, "r", format=demuxer, container_options=options, metadata_errors="replace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", av.error.UnusedOptionWarning)  # each is for some kinds of source only
+        return av.open(target, "r", format=demuxer, container_options=options)
 
 
 def _start_of(source: Source, size: int) -> bytes:

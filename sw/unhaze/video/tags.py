@@ -70,7 +70,7 @@ class Tags:
             container.set_chapters(self._chapters)
             stream: Any = container.add_stream(output.codec, self._rate, width=16, height=16)
             container.mux(stream.encode(av.VideoFrame(16, 16)) + stream.encode(None))
-        with av.open(io.BytesIO(trial.getvalue()), "r", metadata_errors="replace") as container:
+        with av.open(io.BytesIO(trial.getvalue()), "r") as container:
             found = [container.metadata, *(each.metadata for each in container.streams)]
             has_chapters = bool(container.chapters())
         kept = {part.casefold() for tags in found for tag in tags.items() for part in tag}

@@ -12,6 +12,7 @@ from .formats import Format
 from .tags import Tags
 
 _SAMPLE_RATE = 48000
+_OPUS_FRAME = 960  # samples, as a rule; no header states it
 _STYLE_BOXES = b"styl hlit hclr krok dlay href tbox blnk twrp encd".split()  # of 3GPP timed text
 
 
@@ -32,8 +33,12 @@ class Tracks:
                 continue
             if self._copies(stream):
                 new = self._copied[stream.index] = container.add_stream_from_template(stream, opaque=True)
+                if stream.type == "audio" and _is_from_an_mp4(stream) and not output.is_mp4:
+                    # Whole packets that an edit hides are left out, so a player must not skip them again.
+                    new.codec_context.initial_padding %= new.codec_context.frame_size or _OPUS_FRAME
             elif stream.type == "audio" and _is_decodable(stream):
-                new = container.add_stream(output.sound_codec, _SAMPLE_RATE, layout=self._layout(stream))
+                layout = self._layout(stream.codec_context)
+                new = container.add_stream(output.sound_codec, _SAMPLE_RATE, layout=layout)
                 self._recoded[stream.index] = _Recoder(new)
             else:
                 self.left_out[self._described(stream)] = None
@@ -87,7 +92,7 @@ class Tracks:
             return False
         return self._output.holds(stream)
 
-    def _layout(self, sound: Any) -> str:
+    def _layout(self, sound: av.AudioCodecContext) -> str:
         """The usual one for so many channels, or else the track's own, if the encoder takes either."""
         for layout in (f"{sound.channels}c", sound.layout.name):
             with suppress(av.FFmpegError, ValueError):
@@ -101,9 +106,9 @@ class Tracks:
 
     def _holds_data(self, stream: Any) -> bool:
         """FFmpeg can write a GoPro's track to MP4, and a transport stream's, such as KLV, to another."""
-        source = stream.container.format.name
         if self._output.is_mp4:
-            return source.startswith("mov") and stream.name == "bin_data"
+            return _is_from_an_mp4(stream) and stream.name == "bin_data"
+        source = stream.container.format.name
         return source == self._output.muxer == "mpegts" and stream.name in ("klv", "timed_id3", "bin_data")
 
     def _described(self, stream: Any) -> str:
@@ -134,10 +139,15 @@ class _Recoder:
         for sound in sounds:
             if (form := (sound.format.name, sound.layout.name, sound.sample_rate)) != self._form:
                 self._form = form  # which a join can change
-                self._resampler = av.AudioResampler(self.stream.format, self.stream.layout, _SAMPLE_RATE)
+                encoder = self.stream.codec_context
+                self._resampler = av.AudioResampler(encoder.format, encoder.layout, _SAMPLE_RATE)
             for resampled in self._resampler.resample(sound):
                 packets += self.stream.encode(resampled)
         return packets
+
+
+def _is_from_an_mp4(stream: Any) -> bool:
+    return stream.container.format.name.startswith("mov")
 
 
 def _goes_as_metadata(stream: Any) -> bool:
@@ -162,6 +172,5 @@ def _may_hold_a_location(subtitle: Any) -> bool:
 
 
 def _is_decodable(stream: Any) -> bool:
-    return stream.codec_context is not None and (
-        stream.type != "audio" or bool(stream.sample_rate and stream.channels)
-    )
+    decoder = stream.codec_context
+    return decoder is not None and (stream.type != "audio" or bool(decoder.sample_rate and decoder.channels))

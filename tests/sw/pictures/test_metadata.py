@@ -229,9 +229,15 @@ def test_what_cannot_go_along_is_named(options, named, tmp_path):
     assert b"8.5417" not in output.read_bytes()
 
 
+def test_a_jpeg_s_further_pictures_are_named(tmp_path):
+    main, further = Image.fromarray(RGB), Image.fromarray(~RGB)
+    main.save(source := tmp_path / "in.jpg", "MPO", save_all=True, append_images=[further])
+    assert pictures.read(source).metadata.left_out == ("further pictures, such as a depth or gain map",)
+
+
 def test_broken_exif_does_not_cost_the_picture(tmp_path):
     exif = camera_exif().tobytes()
-    for position in range(6, len(exif), 3):
+    for position in range(6, len(exif)):
         source = saved(tmp_path / "in.jpg", exif=exif[:position] + b"\x07" + exif[position + 1 :])
         for suffix in (".jpg", ".tif"):
             pictures.write(output := tmp_path / f"out{suffix}", pictures.read(source), keep_location=True)

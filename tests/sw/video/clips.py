@@ -6,6 +6,7 @@ import av
 import numpy as np
 
 MILLISECOND = Fraction(1, 1000)
+QUALITY = {"libx264": {"crf": "4"}, "libx265": {"crf": "4", "x265-params": "log-level=none:pools=none"}}
 
 
 def scene(index, size=(48, 64)):
@@ -38,22 +39,23 @@ def make(
     options = {"movflags": "faststart"} if muxing is None and path.suffix == ".mp4" else muxing
     pixels = pixels if codec == "libx264" else "yuvj420p" if codec == "mjpeg" else "yuv420p"
     with av.open(str(path), "w", container_options=options) as container:
-        quality = {"crf": "4", "qmax": "2", "x265-params": "log-level=none:pools=none"}
-        flags = {"flags": "+ildct+ilme", "top": "1"} if interlaced else {}
+        quality = {"qmax": "2"} | QUALITY.get(codec, {})
+        flags = {"flags": "+ildct+ilme"} if interlaced else {}
         time_base = Fraction(1, 25) if codec == "mpeg2video" or path.suffix == ".avi" else MILLISECOND
         stream = container.add_stream(codec, 25, quality | flags, time_base=time_base)
-        stream.height, stream.width = size
-        stream.pix_fmt = pixels
+        encoder = stream.codec_context
+        encoder.height, encoder.width = size
+        encoder.pix_fmt = pixels
         for name, value in tags.items():
-            setattr(stream.codec_context, name, value)
+            setattr(encoder, name, value)
         if tune:
             tune(stream)
         audio = sound and container.add_stream(sound, 48000, layout="stereo")
         more = extend(container) if extend else []
         for index, time in enumerate(times):
             frame = av.VideoFrame.from_ndarray(draw(index, size), "rgb24")
-            frame.colorspace = stream.colorspace
-            frame = frame.reformat(format=pixels, dst_color_range=stream.color_range)
+            frame.colorspace = encoder.colorspace
+            frame = frame.reformat(format=pixels, dst_color_range=encoder.color_range)
             frame.pts, frame.time_base = time, MILLISECOND
             container.mux(stream.encode(top_field_first(frame) if interlaced else frame))
             if audio:

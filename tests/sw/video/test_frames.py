@@ -30,7 +30,7 @@ def test_every_format_keeps_frames_rate_and_sound(tmp_path, suffix):
 def sound_track(codec, layout, rate):
     def extend(container):
         stream = container.add_stream(codec, rate, layout=layout)
-        tone = (np.sin(np.arange(rate) / 9) * 9000).astype(np.int16).repeat(stream.channels)
+        tone = (np.sin(np.arange(rate) / 9) * 9000).astype(np.int16).repeat(stream.codec_context.channels)
         samples = av.AudioFrame.from_ndarray(tone[None], "s16", layout)
         samples.sample_rate, samples.pts = rate, 0
         return stream.encode(samples) + stream.encode(None)
@@ -46,14 +46,15 @@ def sound_track(codec, layout, rate):
         (".mkv", ("mp3", "mono", 8000), ".mp4", 1),  # a doorbell's
         (".ts", ("aac", "stereo", 48000), ".avi", 2),
         (".mov", ("pcm_s16le", "quad", 48000), ".webm", 4),
-        (".mov", ("pcm_s16le", "5.1.4", 48000), ".mp4", 2),
+        (".mov", ("pcm_s16le", "5.1.4", 48000), ".mp4", 10),
+        (".mov", ("pcm_s16le", "22.2", 48000), ".mp4", 2),
     ],
     ids=str,
 )
 def test_sound_that_a_format_refuses_is_encoded_again(source, sound, suffix, channels, tmp_path):
     source, result = make(tmp_path / f"in{source}", extend=sound_track(*sound)), tmp_path / f"out{suffix}"
     summary = video.convert(source, result, unchanged)
-    assert summary.left_out == ("the sound's 10 channels (they are mixed to stereo)",) * (sound[1] == "5.1.4")
+    assert summary.left_out == ("the sound's 24 channels (they are mixed to stereo)",) * (sound[1] == "22.2")
     with av.open(str(result)) as container:
         sounds = list(container.decode(audio=0))
     assert sum(each.samples / each.sample_rate for each in sounds) == pytest.approx(1, abs=0.3)
@@ -73,7 +74,7 @@ def test_pixels_that_are_not_square_keep_the_pictures_shape(suffix, tmp_path):
     video.convert(source, result := tmp_path / f"out{suffix}", unchanged)
     with av.open(str(result)) as container:
         stream = container.streams.video[0]
-        assert stream.width * stream.sample_aspect_ratio / stream.height == 2
+        assert stream.codec_context.width * stream.sample_aspect_ratio / stream.codec_context.height == 2
 
 
 @pytest.mark.parametrize("options", [{}, {"transparency": 0}], ids=["opaque", "sheer"])

@@ -48,6 +48,15 @@ def test_tags_and_chapters_are_kept_and_the_location_only_on_request(suffix, kee
     assert chapters == [(0, "Valley"), (600 * MILLISECOND, "Summit")]
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_a_tag_that_is_not_utf_8_keeps_its_bytes(suffix, tmp_path):
+    latin = "Paß road".encode("latin-1")
+    source = phone_video(tmp_path / "in.mov")
+    source.write_bytes(source.read_bytes().replace(b"Pass road", latin + b"s"))
+    video.convert(source, result := tmp_path / f"out{suffix}", unchanged)
+    assert latin in result.read_bytes()
+
+
 def test_a_format_without_tags_or_chapters_names_them(tmp_path):
     left_out = video.convert(phone_video(tmp_path / "in.mov"), tmp_path / "out.ts", unchanged).left_out
     assert "com.apple.quicktime.make" in left_out[1] and left_out[2] == "the chapters"
