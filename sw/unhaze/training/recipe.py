@@ -30,6 +30,7 @@ class Data(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     vary: bool = True  # change the exposure, colour and haze of real pictures
     foggy: bool | None = None  # whether a bare folder's pictures are; unsaid, they must measure as clear
     road_fog: Share = 0.0  # of clear photos, which get thick fog and not light haze
+    left_clear: Share = 0.0  # of clear photos, which get no haze, beside the sixth that never do
 
 
 class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -18,7 +18,7 @@ from ...sizes import Size
 from .. import datasets, fog_score
 from ..recipe import Data
 from . import Scene, camera, fog, footage, geometry, haze, real_pairs, teacher
-from .painting import resized
+from .painting import recoloured, resized
 
 CACHE_BYTES = 3 << 30  # of decoded pictures, for each source
 TRANSPLANTED = 0.55  # share of the real hazes that are moved to another scene
@@ -161,7 +161,10 @@ class Photos(Source):
 
     def _made(self, random: Generator, layers: Layers, lender: Source | None) -> Scene:
         clear, nearness = layers
-        if random.random() < self.data.road_fog:
+        kind = random.random()
+        if kind >= 1 - self.data.left_clear:
+            return camera.with_faults(random, haze.haze_free(random, recoloured(random, clear)))
+        if kind < self.data.road_fog:
             return fog.on_a_road(random, clear, nearness)
         foreground = None
         if lender and random.random() < COMPOSED:
