@@ -31,7 +31,7 @@ class Bounds(NamedTuple):
     level_bits: int  # for what a pixel at the block's mean comes out as; a level is 4
 
 
-STILL = Bounds(gain_bits=10, level_bits=6)  # 1/2, and 8 levels
+STILL = Bounds(gain_bits=10, level_bits=7)  # 1/2, and 16 levels
 CHANGING = Bounds(gain_bits=7, level_bits=5)  # 1/16, and 4 levels
 
 

@@ -36,7 +36,7 @@ def test_the_trail_is_bounded_by_its_effect(seed, spread, changing):
     previous, new = random.integers(-spread, spread, (2, 8, 8, 6)).astype(np.int16)
     means = random.integers(0, 256, (8, 8, 3)).astype(np.uint8)
     gain, offset = np.split(smoothing.smoothed(previous, new, means, np.full((8, 8), changing)) - new, 2, 2)
-    most_gain, most_levels = (1 / 16, 4) if changing else (1 / 2, 8)
+    most_gain, most_levels = (1 / 16, 4) if changing else (1 / 2, 16)
     assert np.abs(gain / 1024).max() <= most_gain
     assert np.abs(gain / 1024 * means + offset / 4).max() <= most_levels + 0.25
 
