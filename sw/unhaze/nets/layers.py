@@ -105,6 +105,7 @@ class Convolutions(nn.ModuleList):
     """
 
     gated = False
+    largest_input = 255  # in magnitude, of its sources' codes
 
     if TYPE_CHECKING:  # PyTorch's own types lose sight of the convolutions
 

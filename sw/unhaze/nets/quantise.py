@@ -55,7 +55,7 @@ def _loads(sums: Convolutions, input_steps: list[float], winograd: bool) -> tupl
     The limits leave room for every weight to round away from zero.
     """
     groups, total, count = [], sums.bias.abs(), 1
-    input_limit = 128 if sums.gated else 255
+    input_limit = 128 if sums.gated else sums.largest_input
     for convolution, step in zip(sums, input_steps, strict=True):
         weight = _by_output(convolution, convolution.weight) * step
         groups.append(_in_nines(weight.abs()) / (LANE_LIMIT - LANES / 2))

@@ -28,6 +28,25 @@ WIDTHS = (16, 32, 64, 96)  # whole vectors for a CPU that trains them, and nearl
 CONTEXT = 96
 CUES = 16
 TRAITS = 2  # for each channel of a map
+AMOUNT_BITS = 10
+DARKEST_SCENE = 8  # the level below which a pixel counts more and more as pure black
+
+
+class Mend(nn.Module):
+    """Gives a block with pure black in it the largest statistics of its neighbours.
+
+    Nothing behind haze is that dark. It is an edge, a bar or a caption, and would pass for a clear view.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trust = Quantiser(signed=False, exponent=-7)
+        self.gap, self.step, self.mended = (pixel_quantiser() for _ in range(3))
+
+    def forward(self, grid: Tensor) -> Tensor:
+        trust = self.trust((grid[:, 4:5] * (256 / DARKEST_SCENE)).clamp(max=1))  # by the least green
+        around = F.max_pool2d(grid, 3, 1, 1)
+        return self.mended(around - self.step(self.gap(around - grid) * trust))
 
 
 class Cues(nn.Module):
@@ -49,14 +68,14 @@ class Census(nn.Module):
     """How much of a map has each of some learned traits.
 
     It stands in for the map's maxima, which jump from frame to frame in a pan. A trait can be rare,
-    so its mean is taken in 16 bits and kept in 10.
+    so its mean is taken in 16 bits and kept in more than 8.
     """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.traits = convolutions(width, TRAITS * width, 1, gain=1.4)
         self.found, self.mean = Unsaturated(16), Stepped(WideMean())
-        self.amounts = Quantiser(10)
+        self.amounts = Quantiser(AMOUNT_BITS)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.amounts(self.mean(self.found(F.leaky_relu(self.traits(x), LEAK))))
@@ -69,6 +88,7 @@ class Survey(nn.Module):
         super().__init__()
         self.censuses = nn.ModuleList(Census(width) for width in widths)
         self.gather = Layer(convolutions([TRAITS * width for width in widths], outputs, 1))
+        self.gather.sums.largest_input = 2 ** (AMOUNT_BITS - 1)
         self.mix = Layer(convolutions(outputs, outputs, 1, gain=1.4))
 
     def forward(self, *maps: Tensor, residual: Tensor | None = None) -> Tensor:
@@ -97,11 +117,11 @@ class Gate(nn.Module):
 class Down(nn.Module):
     """Halves the size by maxima, as the dark channel does, which a pan moves less than it would a stride."""
 
-    def __init__(self, inputs: int, outputs: int, context: int) -> None:
+    def __init__(self, inputs: int, outputs: int, context: int, quantiser: type[Quantiser]) -> None:
         super().__init__()
-        self.widen = Layer(convolutions(inputs, outputs, gain=1.3), quantiser=Unsaturated())
-        self.refine = Residual(outputs, quantiser=Unsaturated())
-        self.gate = Gate(outputs, context, Unsaturated())
+        self.widen = Layer(convolutions(inputs, outputs, gain=1.3), quantiser=quantiser())
+        self.refine = Residual(outputs, quantiser=quantiser())
+        self.gate = Gate(outputs, context, quantiser())
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         return self.gate(self.refine(self.widen(F.max_pool2d(x, 2))), context)
@@ -139,12 +159,15 @@ class Realtime(GridNetwork):
     def __init__(self) -> None:
         super().__init__()
         full, half, quarter, eighth = WIDTHS
-        self.cues = Cues()
-        # A few strong features show that a picture is clear, so nothing on the way down may clip them.
+        self.mend, self.cues = Mend(), Cues()
+        # A few strong features show that a picture is clear, so the first two levels must not clip them.
         self.stem = Layer(convolutions(CUES, full, gain=3), quantiser=Unsaturated())
         self.stem.sums.centre(0.5)
         self.early_context = Survey([full], quarter)
-        self.down = nn.ModuleList(Down(WIDTHS[level], WIDTHS[level + 1], quarter) for level in range(3))
+        self.down = nn.ModuleList(
+            Down(WIDTHS[level], WIDTHS[level + 1], quarter, Quantiser if level else Unsaturated)
+            for level in range(3)
+        )
         self.context = Survey([half, quarter, eighth], CONTEXT)
         self.middle = nn.ModuleList(Residual(eighth, dilation, CONTEXT) for dilation in (1, 2, 1))
         self.late_context = Survey([eighth], CONTEXT)
@@ -162,6 +185,7 @@ class Realtime(GridNetwork):
         yield Channels([mix.quantiser for mix in mixes], [mix.sums for mix in mixes], readers)
 
     def estimate(self, grid: Tensor) -> Haze:
+        grid = self.mend(grid)
         skips = [self.stem(self.cues(grid))]
         early_context = self.early_context(skips[0])
         for down in self.down:

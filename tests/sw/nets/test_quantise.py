@@ -10,7 +10,8 @@ from unhaze.compiler.winograd import within_limits
 from unhaze.errors import UnhazeError
 from unhaze.nets import checkpoint, quantise
 from unhaze.nets.catalogue import build
-from unhaze.nets.layers import Convolutions
+from unhaze.nets.hooks import modules_of
+from unhaze.nets.layers import Convolutions, Quantiser
 from unhaze.training.batches import as_tensor
 from unhaze_cli.scene import hazy_scene
 
@@ -69,6 +70,19 @@ def test_constrain_brings_overgrown_weights_back_to_full_speed(models):
     assert largest_group() > 511
     quantise.constrain(model.network, model.exponents)
     assert 400 < largest_group() <= 511
+
+
+def test_the_bound_on_sums_knows_how_wide_each_input_is(models):
+    model, widest = copy.deepcopy(models[1]), {}
+    for _, quantiser in modules_of(model.network, Quantiser):
+        code = 2 ** (quantiser.bits - 1) if quantiser.signed else 2**quantiser.bits - 1
+        quantiser.register_forward_hook(lambda _, __, out, code=code: setattr(out, "code", code))
+    for _, sums in modules_of(model.network, Convolutions):
+        sums.register_forward_pre_hook(
+            lambda sums, sources: widest.update({sums: max(getattr(x, "code", 0) for x in sources)})
+        )
+    model.network(FRAME)
+    assert any(widest.values()) and all(code <= sums.largest_input for sums, code in widest.items())
 
 
 def columns_within_limits(network):

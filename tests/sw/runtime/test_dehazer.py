@@ -107,8 +107,17 @@ def test_black_white_and_night_stay_so(realtime, scene):
     assert 0.6 < realtime(night).mean() / night.mean() < 1.6
 
 
+@pytest.mark.parametrize("photo", [data.coffee, data.chelsea, data.rocket])
+def test_a_black_edge_does_not_pass_for_a_clear_view(realtime, photo):
+    foggy = (photo() * 0.5 + 110).astype(np.uint8)
+    edged = np.pad(foggy[1:-1, 1:-1], ((1, 1), (1, 1), (0, 0)))
+    result = realtime(edged)
+    assert np.abs(result.astype(int) - realtime(foggy))[1:-1, 1:-1].mean() < 2
+    assert not result[0].any() and not result[:, -1].any()
+
+
 @pytest.mark.parametrize("step", [(0, 3), (1, 2)], ids=str)
-@pytest.mark.parametrize("photo", [data.coffee, data.chelsea, data.astronaut])
+@pytest.mark.parametrize("photo", [data.coffee, data.chelsea, data.astronaut, data.rocket])
 def test_a_pan_through_fog_does_not_flicker(realtime, photo, step):
     foggy = (np.asarray(Image.fromarray(photo()).resize((432, 240))) * 0.35 + 140).astype(np.uint8)
     pan = [foggy[step[0] * index :, step[1] * index :][:216, :384] for index in range(16)]

@@ -42,6 +42,15 @@ def batches(mixture, share=range(4), equalise=False, **stage):
     return Batches(mixture, Stage(**{"loss": "psnr", "batch": 4, "rate": 1, **stage}), (0,), share, equalise)
 
 
+def test_photos_can_be_left_clear(data):
+    def clear_share(left_clear):
+        mixture = Mixture(data, [Data("photos", left_clear=left_clear)])
+        scenes = (mixture.draw(np.random.default_rng(seed), (24, 32), 0) for seed in range(60))
+        return np.mean([np.array_equal(scene.hazy, scene.clear) for scene in scenes])
+
+    assert clear_share(0) < 0.35 < clear_share(0.5) < clear_share(1) == 1
+
+
 def test_held_out_scenes_are_never_drawn(data):
     mixture = Mixture(data, [Data("pairs", hold_out=3, vary=False)])
     drawn = {int(mixture.draw(np.random.default_rng(seed), None, 0).clear.sum()) for seed in range(60)}
@@ -86,6 +95,8 @@ def test_only_a_jump_between_two_looks_costs_steadiness():
     assert losses._jumps(error, batch).tolist() == [0]
     error[2] += losses.VISIBLE_JUMP
     assert losses._jumps(error, batch).tolist() == [pytest.approx(2 * losses.VISIBLE_JUMP)]
+    error[2, :, :, :3], batch["inside"][2, :, :, :3] = 0.9, 0  # a bar neither counts nor thins a jump out
+    assert losses._jumps(error, batch).tolist() == [pytest.approx(2 * losses.VISIBLE_JUMP)]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -95,6 +106,15 @@ def test_bars_are_dark_and_leave_the_picture_inside_them(seed):
     inside = scene.inside > 0
     assert inside[24, 32] and (scene.hazy[inside] == HAZY[inside]).all()
     assert (scene.hazy[~inside] == scene.clear[~inside]).all() and (scene.hazy[~inside] < 20).all()
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.integers(0, 2**32))
+def test_a_second_look_between_bars_shows_the_whole_scene(seed):
+    ramp = np.broadcast_to(np.arange(100, 228, 2, np.uint8)[:, None], (48, 64, 3)).copy()
+    look = camera.second_look(np.random.default_rng(seed), Scene(ramp + 9, ramp))
+    inside = np.ones(64, bool) if look.inside is None else look.inside[24] > 0
+    assert np.ptp(look.clear[24, inside]) > 0.7 * np.ptp(ramp)
 
 
 def test_a_thing_is_as_far_as_the_ground_that_it_stands_on():

@@ -15,6 +15,7 @@ from .painting import resized
 
 JPEG_SHARE = 0.4  # its ringing darkens a block's minimum, which would otherwise be taken for thinner haze
 BARRED_LOOKS = 0.4  # share of the second looks
+BAR_SHARES = {"edges": 0.27, "letterbox": 0.22, "sides": 0.29, "margin": 0.19, "circle": 0.03}
 _NOISE_SIDE = 256
 
 
@@ -62,7 +63,7 @@ def _inside(random: Generator, size: Size) -> np.ndarray:
     """1 within thin edges, a letterbox, side bars, a margin all round, or a fisheye's circle."""
     height, width = size
     inside = np.ones(size, np.uint8)
-    kind = random.choice(["edges", "letterbox", "sides", "margin", "circle"], p=[0.35, 0.22, 0.2, 0.19, 0.04])
+    kind = random.choice(list(BAR_SHARES), p=list(BAR_SHARES.values()))
     if kind == "circle":
         radius = int(max(size) * random.uniform(0.4, 0.58))
         return cv2.circle(0 * inside, (width // 2, height // 2), radius, (1,), cv2.FILLED)
@@ -81,8 +82,11 @@ def _inside(random: Generator, size: Size) -> np.ndarray:
 
 
 def barred(random: Generator, scene: Scene) -> Scene:
-    """Behind bars, which are to stay as they are. Most are black, and a few are video's black of 16."""
-    inside = _inside(random, scene.hazy.shape[:2])
+    return _behind_bars(random, scene, _inside(random, scene.hazy.shape[:2]))
+
+
+def _behind_bars(random: Generator, scene: Scene, inside: np.ndarray) -> Scene:
+    """Bars are to stay as they are. Most are black, and a few are video's black of 16."""
     level = 0 if random.random() < 0.85 else int(random.integers(1, 18))
     hazy, clear = (cv2.copyTo(each, inside, np.full_like(each, level)) for each in (scene.hazy, scene.clear))
     return replace(scene, hazy=hazy, clear=clear, inside=inside)
@@ -101,16 +105,24 @@ def barred_and_reduced(random: Generator, scene: Scene) -> Scene:
     return replace(behind, hazy=hazy, clear=clear)
 
 
+def _fitted(layer: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Resized to the room between the bars, where it gets fewer of the grid's points."""
+    left, top, width, height = cv2.boundingRect(inside)
+    bottom, right = inside.shape[0] - top - height, inside.shape[1] - left - width
+    return cv2.copyMakeBorder(resized(layer, (height, width)), top, bottom, left, right, cv2.BORDER_REPLICATE)
+
+
 def second_look(random: Generator, scene: Scene) -> Scene:
-    """The scene a moment later in a pan, a little closer, softer, saved again or behind bars."""
+    """The scene a moment later in a pan, a little closer, softer, saved again or between bars."""
     size = scene.hazy.shape[:2]
     cut = random.uniform(0.01, 0.03 if random.random() < 0.6 else 0.12) * np.array(size)
     (top, left), (height, width) = (cut * random.random(2)).round().astype(int), (size - cut).astype(int)
-
     softer = random.random() < 0.25  # as a smaller copy's blocks are
+    inside = _inside(random, size) if random.random() < BARRED_LOOKS else None
 
     def panned(layer: np.ndarray) -> np.ndarray:
-        layer = resized(layer[top : top + height, left : left + width], size)
+        layer = layer[top : top + height, left : left + width]
+        layer = resized(layer, size) if inside is None else _fitted(layer, inside)
         return cv2.blur(layer, (2, 2)) if softer else layer
 
     hazy, depth = panned(scene.hazy), None if scene.depth is None else panned(scene.depth)
@@ -118,4 +130,4 @@ def second_look(random: Generator, scene: Scene) -> Scene:
         hazy = _noisy(random, hazy, random.uniform(2, 5))
     clear = hazy if scene.hazy is scene.clear else panned(scene.clear)
     scene = with_faults(random, Scene(hazy, clear, depth, scene.airlight))
-    return barred(random, scene) if random.random() < BARRED_LOOKS else scene
+    return scene if inside is None else _behind_bars(random, scene, inside)

@@ -10,6 +10,10 @@ from ...sizes import Size
 from . import Scene
 from .painting import SKY_SIZE, blend, clouds, downward, flat, in_levels, recoloured, resized, tint, toned
 
+# The share of outdoor scenes that are dim and evenly veiled. They look much like real fog, which the teacher
+# treats more mildly, so second looks at them keep a network from jumping between the two answers.
+DULL = 0.1
+
 
 def veiled(clear: np.ndarray, depth: np.ndarray, airlight: np.ndarray) -> Scene:
     """The atmospheric scattering model: hazy = clear · t + airlight · (1 − t), with t = exp(−depth)."""
@@ -120,6 +124,9 @@ def outdoor(
         clear, distance = _with_foreground(random, clear, distance, foreground)
     if random.random() < 0.17:
         return haze_free(random, clear)
+    if random.random() < DULL:
+        dimmed = toned(clear, random.uniform(0.45, 0.9))
+        return veiled(dimmed, distance ** np.float32(0.3) * random.uniform(0.5, 1.3), airlight)
     depth = distance * random.uniform(0.15, 1.0) * (1.9 if random.random() < 0.22 else 1.1)
     if random.random() < 0.05:  # drifting banks of fog
         depth *= np.exp(clouds(random, size, 4) * 0.4)
