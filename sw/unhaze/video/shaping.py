@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-import av
+import av.filter
 import numpy as np
 from av.video.reformatter import ColorRange, ColorTrc, Interpolation, VideoReformatter
 
