@@ -1,5 +1,5 @@
 # Every target sets up what it needs, in .venv and in ~/.cache/unhaze.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BOARD ?= pynq-z2
 DESIGN ?= core
 MODEL ?= $(if $(filter finn,$(DESIGN)),temhrm-lite,realtime)
@@ -47,7 +47,7 @@ reference: .venv/demo.stamp
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-# Its pins clash with torch's, so the `finn` extra brings what it needs.
+# It pins older libraries than ours, so the `finn` extra brings what it needs.
 .venv/finn-plus.stamp: | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps finn-plus==1.6.1
 	touch $@

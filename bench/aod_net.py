@@ -14,7 +14,8 @@ def prepared(frame: np.ndarray) -> Callable[[], object]:
     """One inference under ONNX Runtime. Converting to and from float is left out, in its favour."""
     random = np.random.default_rng(0)
     pixels = np.ascontiguousarray(frame.transpose(2, 0, 1)[None] / 255, np.float32)
-    constants, nodes = {"one": np.ones(())}, []
+    constants: dict[str, np.ndarray] = {"one": np.ones(())}
+    nodes = []
     for name, (side, sources) in LAYERS.items():
         constants[f"{name}.weight"] = random.normal(0, 0.1, (3, 3 * len(sources), side, side))
         constants[f"{name}.bias"] = random.normal(0, 0.1, 3)

@@ -5,6 +5,8 @@ import os
 from typing import Any
 
 import finn.xsi
+import numpy.typing
+from numpy._typing import _array_like
 
 from unhaze_hw import tools
 
@@ -14,6 +16,7 @@ os.environ.setdefault("FINN_SETTINGS", str(_HOME / "settings.yaml"))  # need not
 
 for _name in finn.xsi._LAZY_NAMES:  # or FINN would try to compile its binding to Vivado's simulator
     setattr(finn.xsi, _name, None)
+vars(_array_like)["NDArray"] = numpy.typing.NDArray  # FINN imports it from there, where NumPy 2.6 lacks it
 
 from finn.util import data_packing  # noqa: E402
 from finn.util.logging import log  # noqa: E402

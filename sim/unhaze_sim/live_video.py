@@ -65,7 +65,7 @@ class LiveVideo:
         A `blocked` sink takes nothing, and the source loses the beats that it cannot deliver.
         """
         due, sent = beats["cycle"].ravel().astype(np.int64), beats.ravel().copy()
-        lines = ceil_div(due[-1] + 1 - self._next_start, self.timing.line)
+        lines = ceil_div(int(due[-1]) + 1 - self._next_start, self.timing.line)
         self._next_start += self.timing.line * (self.timing.lines if lines == self.size[0] else lines)
         room = 0 if blocked else 2 * self.size[0] * ceil_div(self.size[1], self.lanes)
         # The source takes a cycle to put up the next frame's first beat.

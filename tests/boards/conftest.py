@@ -11,8 +11,17 @@ import pytest
 from unhaze.graph import Graph, Input, Linear, Term, Window
 from unhaze_boards import load_board, pynq_device
 from unhaze_boards.bundle import BITSTREAM, HANDOFF, write_bundle
+from unhaze_hw import tools
 
+PYNQ_3 = {"python": "3.10", "numpy": "1.21", "pillow": "9.0.1", "tomli": "2"}
 Zynq = runpy.run_path(Path(__file__).with_name("pynq_stand_in.py"))["Zynq"]
+
+
+@pytest.fixture(scope="session")
+def board_python():
+    """With only the packages that PYNQ 3 and the bundle have."""
+    folder = tools.cached_build("pynq-3", [str(PYNQ_3)], lambda folder: tools.fetch(PYNQ_3, folder))
+    return folder / "bin" / "python"
 
 
 @pytest.fixture(scope="session")

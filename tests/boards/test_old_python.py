@@ -11,9 +11,7 @@ from PIL import Image
 
 from unhaze import Dehazer
 from unhaze_boards.bundle import write_bundle
-from unhaze_hw import tools, verilog
-
-PYNQ_3 = {"python": "3.10", "numpy": "1.21", "pillow": "9.0.1", "tomli": "2"}
+from unhaze_hw import verilog
 
 ON_THE_BOARD = """
 import runpy, sys
@@ -51,10 +49,7 @@ with Dehazer(self_test.grid_network(), "pynq") as dehazer:
 """
 
 
-def test_pictures_video_and_hdmi(z2, noise, tmp_path):
-    python = (
-        tools.cached_build("pynq-3", [str(PYNQ_3)], lambda folder: tools.fetch(PYNQ_3, folder)) / "bin/python"
-    )
+def test_pictures_video_and_hdmi(z2, noise, board_python, tmp_path):
     here, site, bundle = Path(__file__).parent, tmp_path / "site", tmp_path / "bundle"
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, here.parents[1]], check=True
@@ -69,7 +64,7 @@ def test_pictures_video_and_hdmi(z2, noise, tmp_path):
     os.mkfifo(interrupt := tmp_path / "uio0")
 
     command = [
-        python,
+        board_python,
         "-s",
         "-c",
         ON_THE_BOARD,

@@ -76,18 +76,18 @@ def test_an_idle_program_makes_room(zynq, plain, noise):
 
 
 @pytest.mark.parametrize("version", ["3.0.1", "4.0.0"])
-def test_calls_fit_the_real_package(zynq, noise, version):
+def test_calls_fit_the_real_package(zynq, noise, board_python, version):
     with Dehazer(GRID, "pynq") as dehazer:
         assert exact(dehazer, noise(1, 32, 32))
     assert len({name for name, _, _ in zynq.calls}) == 10
 
     def install(folder):
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        subprocess.run([board_python, "-m", "venv", "--without-pip", folder], check=True)
         pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
         subprocess.run([*pip, "install", "-q", "--no-compile", *packages], check=True)
 
     packages = [f"pynq=={version}", "numpy<2", "pillow", "setuptools<81"]
-    python = tools.cached_build("pynq", [sys.version, *packages], install) / "bin" / "python"
+    python = tools.cached_build("pynq", [str(board_python), *packages], install) / "bin" / "python"
     ours = ":".join(str(Path(__file__).parents[2] / folder) for folder in ("sw", "hls", "boards"))
     calls = json.dumps(list(zynq.calls))
     subprocess.run([python, "-c", CHECK_CALLS], input=calls, text=True, env={"PYTHONPATH": ours}, check=True)

@@ -5,6 +5,7 @@ But in DRAM a tensor of few channels is packed: an RGB row is just as well half 
 channels. Seen so, a stride or a shuffle is smaller, and transfers move more in a cycle.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,7 +35,7 @@ def on_repacked_source(node: Linear, width: int) -> Linear | None:
     """The layer with a smaller stride along its source's rows of `width` pixels, if it can have one."""
     term, *others = node.terms
     source, window = term.source, term.window
-    pixels = pixels_in_a_word(source.channels, np.gcd(window.stride[1], width))
+    pixels = pixels_in_a_word(source.channels, math.gcd(window.stride[1], width))
     if others or node.gate or pixels == 1:
         return None
     words, places = np.divmod(np.arange(window.kernel[1]) * window.dilation[1] - window.before[1], pixels)

@@ -58,9 +58,8 @@ class Phases:
         for phase in _phases(window):
             rows, columns = (_axis(window, axis, phase[axis], excess[axis]) for axis in (0, 1))
             weight = np.zeros((*term.weight.shape[:2], rows.kernel, columns.kernel), term.weight.dtype)
-            weight[:, :, rows.places[:, None], columns.places] = term.weight[
-                :, :, rows.taps[:, None], columns.taps
-            ]
+            taps = term.weight.take(rows.taps, 2).take(columns.taps, 3)
+            weight[:, :, rows.places[:, None], columns.places] = taps
             before, after = (rows.before, columns.before), (rows.after, columns.after)
             copy = self._copy(term.source, size, window.stride, phase)
             parts.append(

@@ -41,6 +41,7 @@ from .working_size import Reduce, Restore, WorkingSize
 VERSION = 3
 
 _Parsed = TypeVar("_Parsed")
+_COMPRESSIONS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # those that NumPy writes
 
 _KINDS: dict[str, type] = {
     kind.__name__: kind
@@ -156,7 +157,10 @@ def read(path: str | Path, parse: Callable[[Any], _Parsed]) -> _Parsed:
     """Parses an .npz file's arrays. Whatever is wrong with it becomes one line."""
     try:
         with open(path, "rb") as file:
-            return parse(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            arrays: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if {member.compress_type for member in arrays.zip.infolist()} - _COMPRESSIONS:
+                raise zipfile.BadZipFile  # each other decompressor would raise an error of its own
+            return parse(arrays)
     except (OSError, UnhazeError) as error:
         raise UnhazeError(f"cannot load {path}: {getattr(error, 'strerror', None) or error}") from error
     except (

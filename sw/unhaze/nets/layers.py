@@ -85,7 +85,7 @@ class Stepped(nn.Module):
 
 class Convolution(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
-        """On a CPU, PyTorch 2.13 gets some dilated bfloat16 gradients wrong, so those run phase by phase."""
+        """On a CPU, PyTorch 2.16 gets some dilated bfloat16 gradients wrong, so those run phase by phase."""
         gap = self.dilation[0]
         if gap == 1 or not (self.weight.requires_grad and torch.is_autocast_enabled("cpu")):
             return super().forward(x)

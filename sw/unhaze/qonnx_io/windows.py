@@ -98,12 +98,12 @@ def untransposed(call: Call, stored: np.ndarray) -> Shuffled:
         ahead, phase = np.divmod(
             np.arange(given.kernel[axis]) * given.dilation[axis] - given.before[axis], side
         )
-        before.append(max(ahead.max(), 0))
-        after.append(max(more_blocks - ahead.min(), 0))
+        before.append(max(int(ahead.max()), 0))
+        after.append(max(more_blocks - int(ahead.min()), 0))
         kernel.append(before[axis] + after[axis] + 1 - more_blocks)
         excess.append(more_blocks * side - growth)
-        phases.append(phase)
-        offsets.append(before[axis] - ahead)
+        phases.append(phase.tolist())
+        offsets.append((before[axis] - ahead).tolist())
     spread = np.zeros((weight.shape[1], side, side, len(weight), *kernel), weight.dtype)
     for y, x in np.ndindex(given.kernel):
         spread[:, phases[0][y], phases[1][x], :, offsets[0][y], offsets[1][x]] = weight[:, :, y, x].T

@@ -23,7 +23,7 @@ LEAST_SKY = 0.02  # share of the picture
 
 
 def fade(picture: np.ndarray) -> float:
-    """About 0.4 for a clear photo, and 3 for thick fog. It is undefined for a black one, which gets 0."""
+    """About 0.4 for a clear photo, and 3 for thick fog. It is undefined for a blank one, which gets 0."""
     if min(picture.shape[:2]) < 2 * FADE_PATCH:
         raise UnhazeError(f"fog cannot be measured in a picture of under {2 * FADE_PATCH} pixels a side")
     return float(np.nan_to_num(pyfade.fade(picture)))

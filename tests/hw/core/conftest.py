@@ -57,7 +57,9 @@ def cut_into(monkeypatch):
     def overrule(units, fusing=True):
         def planned(lowered, target, fused):
             tilings = plan(lowered, target, fused and fusing)
-            return [replace(each, units=tuple(map(min, each.group.units, units))) for each in tilings]
+            return [
+                replace(each, units=tuple(map(min, each.group.units, units, strict=True))) for each in tilings
+            ]
 
         monkeypatch.setattr(inspect.getmodule(Schedule), "plan", planned)
 

@@ -44,7 +44,7 @@ def test_random_graphs_in_tiny_tiles(z2, open_driver, mismatches, monkeypatch, d
     def plan_tiny(*arguments, **settings):
         for tiling in plan(*arguments, **settings):
             transposes = any(tensor.channel_axis is not None for tensor in tiling.group.loaded)
-            units = tuple(map(min, tiling.units, (9, 9) if transposes else (3, 7)))
+            units = tuple(map(min, tiling.units, (9, 9) if transposes else (3, 7), strict=True))
             cut.append(len(tiling.group.work) > 1 and np.less(units, tiling.group.units).all())
             yield replace(tiling, units=units)
 

@@ -8,6 +8,7 @@ from skimage import data
 
 from unhaze.training import fog_score
 from unhaze.training.scenes import fog, geometry, teacher
+from unhaze_cli.scene import hazy_scene
 
 CLEAR = data.coffee()[::2, ::2]
 FOG = np.array([170, 176, 190])
@@ -73,7 +74,7 @@ def test_road_fog_hides_the_distance_and_not_the_foreground():
 
 def test_each_score_finds_its_own_flaw():
     flat = np.full((64, 64, 3), FOG, np.uint8)
-    flawless = {"darkest": 1, "crushed": 0, "tint": 0, "blotch": 0, "left": 1}
+    flawless = {"darkest": 1, "crushed": 0, "tint": 0, "blotch": 0}
     assert scored(flat, flat).items() >= flawless.items()
     assert scored(flat, flat // 2)["darkest"] == pytest.approx(0.5)
     assert scored(flat, flat + np.uint8([0, 0, 9]))["tint"] == pytest.approx(4)
@@ -82,4 +83,6 @@ def test_each_score_finds_its_own_flaw():
     assert scored(flat, uneven)["blotch"] == pytest.approx(10, abs=0.5)
     uneven[:16] = 0
     assert scored(flat, uneven)["crushed"] == 0.25
+    hazy, clear = hazy_scene((64, 64))
+    assert (scored(hazy, hazy)["left"], scored(hazy, clear)["left"]) == (1, 0)
     assert scored(0 * flat, 0 * flat)["fade"] == 0

@@ -70,7 +70,7 @@ def _inside(random: Generator, size: Size) -> np.ndarray:
     step = 1
     if kind == "edges":
         bars = random.choice([1, 1, 2, 3]) * (random.random(4) < random.choice([0.4, 1]))
-        step = random.choice([1, 1, 3])  # a dotted edge stands for one that is thinner than these pixels
+        step = int(random.choice([1, 1, 3]))  # a dotted edge stands for one thinner than these pixels
     else:
         widest = random.uniform(0.01, {"letterbox": 0.25, "sides": 0.36, "margin": 0.18}[kind])
         shares = widest * (random.uniform(0, 1, 4) if random.random() < 0.25 else np.ones(4))
