@@ -112,7 +112,8 @@ def schedule(model: ModelWrapper) -> Schedule:
     for node, steps in layers:
         for stream in (each for each in node.input if each in makers or each == first):
             ready = arrivals if stream == first else makers[stream].given
-            steps.starts[steps.takes] = np.maximum(steps.starts[steps.takes], ready)
+            starts = steps.starts[steps.takes]
+            steps.starts[steps.takes] = np.maximum(starts, ready)
         before = steps.cycles.cumsum() - steps.cycles
         steps.starts = np.maximum.accumulate(steps.starts - before) + before
     cycles = int(makers[last].given[makers[last].gives.sum() // FRAMES - 1])

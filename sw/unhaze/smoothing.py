@@ -42,7 +42,8 @@ def light(statistics: np.ndarray) -> int:
 
 def moved(older: np.ndarray, newer: np.ndarray) -> np.ndarray:
     """Which blocks have changed between two frames' statistics."""
-    return (np.abs(newer[..., :3].astype(np.int16) - older[..., :3]) > MOTION_LEVELS).any(axis=2)
+    change = newer[..., :3].astype(np.int16) - older[..., :3]
+    return (np.abs(change) > MOTION_LEVELS).any(axis=2)
 
 
 def decayed(gap: np.ndarray) -> np.ndarray:

@@ -118,7 +118,8 @@ class Piece:
         if isinstance(self.outcome, Sum) and self.outcome.unchanged_by(step, low, high):
             return Piece.of(self.sum)
         if self.table and high - low < 256:
-            codes = np.rint(self.table.values / step[:, None]).clip(low, high)
+            in_steps = self.table.values / step[:, None]
+            codes = np.rint(in_steps).clip(low, high)
             if np.isnan(codes).any():
                 problem = "its input is not a number for some values"
                 raise UnsupportedError(name, problem, "clamp the argument of the function before it")

@@ -149,8 +149,10 @@ def _with_feedback(weights: np.ndarray, samples: np.ndarray, steps: np.ndarray, 
         )
         for k in range(start, min(start + BATCH, inputs)):
             aim = aims[:, k - start] + (feedback[:, k, None, start:k] @ errors[:, start:k])[:, 0]
-            limit = np.minimum(room[steps[k]], largest[:, k])
-            whole = np.minimum(np.maximum(np.rint(aim), -limit), limit)
+            left, most = room[steps[k]], largest[:, k]
+            limit = np.minimum(left, most)
+            raised = np.maximum(np.rint(aim), -limit)
+            whole = np.minimum(raised, limit)
             room[steps[k]] -= abs(whole)
             errors[:, k] = wanted[:, k] - whole
     return np.rint(wanted - errors).swapaxes(1, 2)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 from PIL import Image
 
@@ -22,13 +24,14 @@ def _eroded(plane: np.ndarray) -> np.ndarray:
         length = 1
         while length < PATCH:
             reach = min(length, PATCH - length)
-            plane, length = np.minimum(plane[:-reach], plane[reach:]), length + reach
+            earlier, later = plane[:-reach], plane[reach:]
+            plane, length = np.minimum(earlier, later), length + reach
         plane = plane.T
     return plane
 
 
 def dark_channel(picture: np.ndarray) -> np.ndarray:
-    return _eroded(np.minimum(np.minimum(picture[..., 0], picture[..., 1]), picture[..., 2]))
+    return _eroded(reduce(np.minimum, picture.transpose(2, 0, 1)))  # far faster than `min(2)`
 
 
 def airlight(picture: np.ndarray) -> np.ndarray:

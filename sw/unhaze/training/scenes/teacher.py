@@ -74,7 +74,7 @@ def _gain(means: np.ndarray, minima: np.ndarray, airlight: np.ndarray) -> np.nda
     share = EMPTY_SKY_SHARE + (1 - EMPTY_SKY_SHARE) * detail
     gain = 1 + (1 / transmission - 1) * share * np.minimum(level / NIGHT, 1)
     bearable = (SKY_GRAIN + (DETAIL_GRAIN - SKY_GRAIN) * detail**2) / _grain(means, minima)
-    return np.minimum(gain, np.maximum(bearable, 1 + detail))
+    return np.minimum(gain, bearable.clip(min=1 + detail))
 
 
 def _cleared(luma: np.ndarray, level: np.ndarray, gain: np.ndarray) -> np.ndarray:
@@ -107,7 +107,7 @@ def taught(hazy: np.ndarray, true_depth: np.ndarray | None = None) -> Scene:
     own_colour = means - luma[..., None] - fog_colour * (luma / level)[..., None]
     stands_out = ((1 - luma / level) / 0.15).clip(0, 1)
     colour_gain = 1 + (np.minimum(gain, MOST_COLOUR_GAIN) - 1) * stands_out
-    kept_fog = np.minimum(cleared / level, np.maximum(luma / level, 1))
+    kept_fog = np.minimum(cleared / level, (luma / level).clip(min=1))
     wanted = cleared[..., None] + fog_colour * kept_fog[..., None] + own_colour * colour_gain[..., None]
 
     offset = resized(255 * np.minimum(wanted - gain[..., None] * means, 0), size)
