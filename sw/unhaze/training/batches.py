@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import cv2
@@ -20,12 +22,22 @@ from .scenes.painting import resized
 
 Batch = dict[str, Tensor]
 ENLARGEMENTS = (1.5, 4.0)
+ECHO_DELAY = 32  # batches, after which a network has all but forgotten one
+
+
+def _channels_first(pictures: np.ndarray) -> Tensor:
+    """N×H×W×C as N×C×H×W, still channels-last in memory."""
+    return torch.from_numpy(pictures).permute(0, 3, 1, 2)
+
+
+def in_float(tensor: Tensor) -> Tensor:
+    """Pixels become `code / 256`. Batches hold the codes, which are a quarter as much to pass on."""
+    return tensor * 2.0**-8 if tensor.dtype == torch.uint8 else tensor
 
 
 def as_tensor(pictures: np.ndarray) -> Tensor:
-    """N×H×W×C as N×C×H×W, still channels-last in memory. Pixels become `code / 256`."""
-    tensor = torch.from_numpy(pictures).permute(0, 3, 1, 2)
-    return tensor * 2.0**-8 if tensor.dtype == torch.uint8 else tensor
+    """N×H×W×C as a network takes them."""
+    return in_float(_channels_first(pictures))
 
 
 def _point(values: Any) -> np.ndarray:
@@ -54,7 +66,7 @@ def _on_grid(scene: Scene, phase: np.ndarray) -> dict[str, np.ndarray]:
         "hazy": scene.hazy[sample],
         "clear": scene.clear[sample],
         "clear_mean": clear_mean,
-        "inside": inside[..., None].astype(np.float32),
+        "inside": inside[..., None],
         "offset": _point((np.array([top, left]) + 0.5) / block - 0.5),
         "depth": depth[..., None],
         "airlight": _point(airlight * 255 / 256),
@@ -126,7 +138,27 @@ class Batches(torch.utils.data.Dataset):
             samples = [_on_grid(view, phase) for view in views]
         else:
             samples = [_cropped(scene, random, stage, self.equalise) for scene, random in scenes]
-        batch = {name: as_tensor(np.stack([sample[name] for sample in samples])) for name in samples[0]}
+        batch = {name: _channels_first(np.stack([each[name] for each in samples])) for name in samples[0]}
         batch["floor"] = torch.tensor(10 ** (-stage.good_enough / 10))
         batch["seen_twice"] = torch.tensor(seen_twice, dtype=torch.long)  # their second looks come last
         return batch
+
+
+def _mirrored(batch: Batch) -> Batch:
+    mirrored = {name: each.flip(3) if each.dim() == 4 else each for name, each in batch.items()}
+    if "offset" in batch:
+        down, across = batch["offset"].chunk(2, 1)
+        mirrored["offset"] = torch.cat([down, -across], 1)
+    return mirrored
+
+
+def echoed(load: Callable[[range], Iterable[Batch]], steps: range) -> Iterator[Batch]:
+    """A new batch for each even step, and an earlier one, mirrored, for each odd one."""
+    numbers = range(max(0, steps.start // 2 - ECHO_DELAY), (steps.stop + 1) // 2)
+    recent: deque[Batch] = deque(maxlen=ECHO_DELAY + 1)
+    for number, batch in zip(numbers, load(numbers), strict=True):
+        recent.appendleft(batch)
+        if 2 * number in steps:
+            yield batch
+        if 2 * number + 1 in steps:
+            yield _mirrored(recent[min(ECHO_DELAY, number // 2)])

@@ -31,6 +31,11 @@ class Cluster:
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
+    def wait(self) -> None:
+        """Sleeps until the GPU is done. PyTorch's own waits spin, on a core that could make scenes."""
+        if self.device.type == "cuda":
+            torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True)).synchronize()
+
     def share(self, tensors: list[Tensor]) -> None:
         """Gives every process the leader's values."""
         if self.size > 1:
@@ -39,6 +44,8 @@ class Cluster:
 
     def agreed(self, decision: bool) -> bool:
         """The leader's decision."""
+        if self.size == 1:
+            return decision  # without waiting for a GPU
         flag = torch.tensor(int(decision), device=self.device)
         self.share([flag])
         return bool(flag)

@@ -45,6 +45,7 @@ class Stage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     second_looks: Share = 0.0  # of the scenes, which `grid` sees twice and must correct alike
     enlarged: Share = 0.0  # of the scenes, which are made small and enlarged, to be as soft as large frames
     bars: Share = 0.0  # of the scenes, which are put behind black bars or edges
+    echo: bool = False  # every other step takes an earlier batch, mirrored, so scenes cost half
     optimiser: Literal["soap", "adamw"] = "soap"
     weight_decay: NotNegative = 0.0
     input_decay: NotNegative = 0.0  # more decay for each input of a convolution, or wide ones' gains grow

@@ -19,21 +19,20 @@ from typing import Any
 import cv2
 import msgspec
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .. import pixels
 from ..errors import UnhazeError
 from ..nets import catalogue, checkpoint, kin, quantise
-from ..nets.checkpoint import Model, section
+from ..nets.checkpoint import Model
 from ..sizes import Size
-from .batches import Batch, Batches, as_tensor
+from .batches import Batch, Batches, as_tensor, echoed
 from .cluster import Cluster
-from .losses import LOSSES
+from .learner import Learner, learning_rate
 from .progress import Progress
 from .recipe import Recipe, Stage, in_steps, rescaled
 from .scenes.camera import BARRED_LOOKS
 from .scenes.mixture import Mixture
-from .soap import Soap
 from .validation import Scores
 
 STATE, FLOAT, QUANTISED = "state.safetensors", "float.safetensors", "quantised.safetensors"
@@ -59,27 +58,6 @@ class Position(msgspec.Struct):
     step: int = 0
     seconds: float = 0.0  # of training, over all sittings
     usual_norm: float = 0.0
-
-
-def learning_rate(stage: Stage, step: int) -> float:
-    warm_up = stage.warm_up * stage.steps
-    if step + 1 < warm_up:
-        return stage.rate * (step + 1) / warm_up
-    done = max(0.0, step - warm_up) / max(1.0, stage.steps - warm_up)
-    final = stage.final_rate or stage.rate / 100
-    if stage.decay == "exponential":
-        return stage.rate * (final / stage.rate) ** done
-    return final + (stage.rate - final) * (
-        1 - done if stage.decay == "linear" else math.cos(done * math.pi / 2) ** 2
-    )
-
-
-@torch.no_grad()
-def _decay_by_inputs(network: nn.Module, amount: float) -> None:
-    """Steps of one size add more to a wider layer's gain, until the gates after it saturate."""
-    for layer in network.modules() if amount else ():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.weight.requires_grad:
-            layer.weight.mul_(math.exp(-amount * layer.weight[0].numel()))
 
 
 def check(recipe: Recipe, model: Model, processes: int) -> None:
@@ -140,8 +118,9 @@ class Trainer:
     ) -> None:
         cv2.setNumThreads(0)  # scenes are small, and its thread pool does not survive a worker's fork
         self.mixture = data if isinstance(data, Mixture) else Mixture(data, recipe.data)
-        if (drawing := max(1, settings.workers) * cluster.size) > 1:
-            self.mixture.share_memory(drawing)
+        self.mixture.share_memory(cluster.size)
+        if settings.workers:
+            self.mixture.decode_ahead()
         recipe = in_steps(recipe, sum(len(source.training) for source in self.mixture.sources))
         recipe = rescaled(recipe, settings.steps) if settings.steps else recipe
         self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
@@ -182,25 +161,18 @@ class Trainer:
         frames = _typical_frames(self.recipe, self.mixture, CALIBRATION_SCENES, CALIBRATION_SIZE)
         model.quantise(quantise.calibrate(model.network, (each.to(self.cluster.device) for each in frames)))
 
-    def _batches(self, stage: Stage) -> Iterator[Batch]:
-        share = range(self.cluster.rank, stage.batch, self.cluster.size)
+    def _batches(self, stage: Stage, numbers: range) -> Iterator[Batch]:
+        share, workers = range(self.cluster.rank, stage.batch, self.cluster.size), self.settings.workers
         seed = (self.recipe.seed, self.position.stage)
-        batches = Batches(self.mixture, stage, seed, share, self.model.network.equalises)
-        steps = range(self.position.step, stage.steps)
-        workers = self.settings.workers
-        start = "fork" if workers else None  # Python 3.14's default would pickle the sources, and fail
         for batch in torch.utils.data.DataLoader(
-            batches, None, sampler=steps, num_workers=workers, multiprocessing_context=start
+            Batches(self.mixture, stage, seed, share, self.model.network.equalises),
+            batch_size=None,
+            sampler=numbers,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,  # so that they share the decoded pictures
+            pin_memory=self.cluster.device.type == "cuda",
         ):
-            yield {name: tensor.to(self.cluster.device) for name, tensor in batch.items()}
-
-    def _set_mode(self, stage: Stage) -> None:
-        network = self.model.network.train().requires_grad_()
-        for part in stage.frozen:
-            network.get_submodule(part).requires_grad_(False)
-        for module in network.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.train(stage.batch_statistics)
+            yield {name: each.to(self.cluster.device, non_blocking=True) for name, each in batch.items()}
 
     def _run_stage(self, stage: Stage, deadline: float, progress: Progress) -> bool:
         position, network = self.position, self.model.network
@@ -208,76 +180,44 @@ class Trainer:
             self.cluster.share(list(network.buffers()))  # each process has gathered its own
         if stage.quantised and not self.model.exponents:
             self._calibrate(self.model)
-        self._set_mode(stage)
-        parameters = {name: each for name, each in network.named_parameters() if each.requires_grad}
-        stage = msgspec.structs.replace(stage, bfloat16=stage.bfloat16 and self.cluster.has_bfloat16)
-        kind: Any = partial(Soap, bfloat16=stage.bfloat16) if stage.optimiser == "soap" else torch.optim.AdamW
-        optimiser = kind(parameters.values(), stage.rate, weight_decay=stage.weight_decay)
-        average = {name: each.detach().clone() for name, each in parameters.items()}
+        learner = Learner(self.model, stage, self.cluster)
         if position.step:
-            self._restore(optimiser, parameters, average)
+            learner.restore(self.saved)
 
-        def save() -> None:
-            moments = {
-                name: optimiser.state[each] for name, each in parameters.items() if each in optimiser.state
-            }
-            self._save({"average": average, **{f"moments of {name}": each for name, each in moments.items()}})
-
+        load, steps = partial(self._batches, stage), range(position.step, stage.steps)
         saved = validated = ticked = time.monotonic()
-        for batch in self._batches(stage):
-            loss = self._step(stage, batch, optimiser)
-            decay = min(stage.averaging, position.step / (position.step + 9))
-            torch._foreach_lerp_(
-                list(average.values()), [each.data for each in parameters.values()], 1 - decay
-            )
+        for batch in echoed(load, steps) if stage.echo else load(steps):
+            loss, norm = learner.find_gradients(batch)
+            learner.update(position.step, self._gradient_scale(norm))
+            progress.step(position.stage, loss, learning_rate(stage, position.step))
             now = time.monotonic()
             position.step, position.seconds = position.step + 1, position.seconds + now - ticked
-            progress.step(position.stage, loss, optimiser.param_groups[0]["lr"])
             if position.step < stage.steps:
                 if self.cluster.agreed(now >= deadline):
-                    save()
-                    self._publish(average, progress, calibrate=True)
+                    self._save(learner.sections())
+                    self._publish(learner.average, progress, calibrate=True)
                     return False
                 if now - saved >= self.settings.save_seconds:
-                    save()
+                    self._save(learner.sections())
                     saved = now
                 if now - validated >= self.settings.validation_seconds:
-                    self._publish(average, progress, calibrate=False)
+                    self._publish(learner.average, progress, calibrate=False)
                     validated = time.monotonic()
             ticked = time.monotonic()
-        network.load_state_dict(average, strict=False)
-        self._publish(average, progress, calibrate=position.stage == len(self.recipe.stages) - 1)
+        network.load_state_dict(learner.average, strict=False)
+        self._publish(learner.average, progress, calibrate=position.stage == len(self.recipe.stages) - 1)
         self.position = Position(position.stage + 1, seconds=position.seconds)
         self._save({})
         return True
 
-    def _step(self, stage: Stage, batch: Batch, optimiser: Any) -> float:
-        network, position = self.model.network, self.position
-        with torch.autocast(self.cluster.device.type, torch.bfloat16, enabled=stage.bfloat16):
-            loss = LOSSES[stage.loss](network, batch)
-        optimiser.zero_grad()
-        loss.backward()
-        trained = [each for each in optimiser.param_groups[0]["params"] if each.grad is not None]
-        self.cluster.average([each.grad for each in trained])
-        limit = GRADIENT_LIMIT * position.usual_norm or math.inf
-        norm = float(nn.utils.clip_grad_norm_(trained, limit, foreach=True))
+    def _gradient_scale(self, norm: float) -> float:
+        """Clips gradients that are far larger than usual, and keeps track of what is usual."""
+        position = self.position
         if not math.isfinite(norm):
             raise UnhazeError(f"stage {position.stage + 1} diverged at step {position.step}; lower its rate")
+        limit = GRADIENT_LIMIT * position.usual_norm or math.inf
         position.usual_norm += (min(norm, limit) - position.usual_norm) * max(0.02, 1 / (position.step + 1))
-        optimiser.param_groups[0]["lr"] = learning_rate(stage, position.step)
-        optimiser.step()
-        _decay_by_inputs(network, stage.input_decay * learning_rate(stage, position.step))
-        if stage.quantised:
-            quantise.constrain(network, self.model.exponents)
-        return loss.item()
-
-    def _restore(self, optimiser: Any, parameters: dict[str, Any], average: dict[str, Tensor]) -> None:
-        for name, tensor in section(self.saved, "average").items():
-            average[name].copy_(tensor)
-        moments = enumerate(section(self.saved, f"moments of {name}") for name in parameters)
-        optimiser.load_state_dict(
-            {**optimiser.state_dict(), "state": {i: each for i, each in moments if each}}
-        )
+        return limit / norm if norm > limit else 1
 
     def _save(self, sections: dict[str, Any]) -> None:
         if self.cluster.leader:

@@ -32,8 +32,11 @@ def test_a_picture_smaller_than_the_crop_is_enlarged(tmp_path):
     assert batch["hazy"].equal(batch["clear"])
 
 
-def test_many_workers_caches_fit_half_of_the_memory(tmp_path, monkeypatch):
-    mixture, pair_bytes = reside(tmp_path, 1, 1), 2 * 20 * 50 * 3
+def test_many_processes_caches_fit_half_of_the_memory(tmp_path, monkeypatch):
+    mixture, pair_bytes = reside(tmp_path, 1, 8), 2 * 20 * 50 * 3
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 240, "SC_PAGE_SIZE": pair_bytes}.get)
     mixture.share_memory(24)
-    assert mixture.sources[0]._layers.cache_info().maxsize == 5
+    mixture.decode_ahead()
+    (source,) = mixture.sources
+    assert sorted(source._cache) == [0, 1, 2, 3, 4]
+    assert source.held_out(7).hazy.shape == (20, 50, 3) and len(source._cache) == 5

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from unhaze.errors import UnhazeError
 from unhaze.nets import catalogue
 from unhaze.nets.checkpoint import Model
-from unhaze.training import plans, recipe, trainer
+from unhaze.training import learner, plans, recipe, trainer
 
 HEAD = 'version = 1\nnetwork = "realtime"\n'
 STAGE = '[[stages]]\nloss = "grid"\nsteps = 2\nbatch = 2\nrate = 0.01\nsizes = [[32, 32]]\n'
@@ -63,11 +63,11 @@ def test_from_scratch_never_starts_from_weights(name):
 
 def test_the_g2d_papers_schedule():
     stage = recipe.in_steps(recipe.load("paper-g2d"), 32).stages[0]  # one step an epoch
-    rates = [trainer.learning_rate(stage, step) for step in (24, 49, 525, 999)]
+    rates = [learner.learning_rate(stage, step) for step in (24, 49, 525, 999)]
     assert stage.steps == 1000
     assert rates == pytest.approx([4e-4, 8e-4, 4.04e-4, 8e-6], rel=1e-3)
 
 
 def test_the_temhrm_papers_schedule():
     stage = replace(recipe.load("paper-temhrm").stages[0], steps=1000)
-    assert trainer.learning_rate(stage, 300) == pytest.approx(5e-4 * 0.96**30, rel=0.01)
+    assert learner.learning_rate(stage, 300) == pytest.approx(5e-4 * 0.96**30, rel=0.01)

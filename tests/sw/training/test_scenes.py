@@ -9,7 +9,7 @@ from unhaze import metrics, pixels
 from unhaze.nets.catalogue import build
 from unhaze.nets.exact import Correct, Equalise
 from unhaze.training import losses
-from unhaze.training.batches import Batches, as_tensor
+from unhaze.training.batches import Batches, as_tensor, echoed, in_float
 from unhaze.training.recipe import Data, Stage
 from unhaze.training.scenes import Scene, camera, geometry, haze, real_pairs
 from unhaze.training.scenes.mixture import Mixture
@@ -36,6 +36,10 @@ def test_made_up_haze_obeys_the_physics_that_it_reports(seed, indoors, foregroun
 @pytest.fixture(scope="module")
 def mixture(data):
     return Mixture(data, [Data("pairs"), Data("rooms", weight=2), Data("photos")])
+
+
+def floats(batch):
+    return {name: in_float(tensor) for name, tensor in batch.items()}
 
 
 def batches(mixture, share=range(4), equalise=False, **stage):
@@ -68,7 +72,8 @@ def test_a_stage_s_bars_are_the_same_in_both_pictures(mixture):
 
 
 def test_enlarged_scenes_have_the_stage_s_size_and_less_fine_detail(mixture):
-    plain, soft = (batches(mixture, sizes=((64, 48),), enlarged=share)[0]["clear"] for share in (0, 1))
+    made = (batches(mixture, sizes=((64, 48),), enlarged=share)[0] for share in (0, 1))
+    plain, soft = (floats(batch)["clear"] for batch in made)
     assert soft.shape == plain.shape == (4, 3, 48, 64)
     assert soft.diff(n=2).abs().mean() < plain.diff(n=2).abs().mean() / 2
 
@@ -81,11 +86,38 @@ def test_processes_share_out_the_batch_that_one_would_have(mixture):
 
 def test_processes_share_out_the_second_looks_too(mixture):
     settings = {"loss": "grid", "sizes": ((64, 32),), "second_looks": 0.5}
-    whole, even, odd = (batches(mixture, share, **settings)[3] for share in (range(4), (0, 2), (1, 3)))
+    shares = range(4), (0, 2), (1, 3)
+    whole, even, odd = (floats(batches(mixture, share, **settings)[3]) for share in shares)
     assert len(whole["grid"]) == 6
     network = build("realtime")
     shared = (losses.grid(network, even) + losses.grid(network, odd)) / 2
     torch.testing.assert_close(shared, losses.grid(network, whole))
+
+
+def echoes(steps):
+    """Each step's batch, as its number and whether it is mirrored."""
+    made = echoed(lambda numbers: ({"hazy": torch.tensor([[[[n, -1]]]])} for n in numbers), steps)
+    return [(int(batch["hazy"].max()), bool(batch["hazy"][..., 0] < 0)) for batch in made]
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(0, 200), st.integers(1, 100))
+def test_an_echoing_stage_resumes_with_the_same_batches(start, count):
+    assert echoes(range(start, start + count)) == echoes(range(300))[start : start + count]
+
+
+def test_every_other_batch_is_an_earlier_one_mirrored():
+    assert echoes(range(200, 204)) == [(100, False), (68, True), (101, False), (69, True)]
+
+
+def test_an_echo_is_the_batch_that_mirrored_scenes_would_make(mixture):
+    on_grid = batches(mixture, loss="grid", sizes=((64, 32),))
+    first, echo = map(floats, echoed(lambda numbers: (on_grid[number] for number in numbers), range(2)))
+    coefficients = torch.rand(4, 6, 8, 16)
+    sampled = losses._shifted(coefficients, first["offset"][0].flatten())
+    mirrored = losses._shifted(coefficients.flip(3), echo["offset"][0].flatten())
+    torch.testing.assert_close(mirrored, sampled.flip(3))
+    assert torch.equal(echo["clear"], first["clear"].flip(3))
 
 
 def test_only_a_jump_between_two_looks_costs_steadiness():
@@ -129,8 +161,8 @@ def test_a_thing_is_as_far_as_the_ground_that_it_stands_on():
 def test_batches_hold_what_the_exact_layers_would_compute(mixture):
     on_grid = batches(mixture, loss="grid", sizes=((64, 32),))
     stats = np.stack([pixels.block_stats(scene.hazy) for scene, _ in on_grid.scenes(0)])
-    assert (on_grid[0]["grid"] - as_tensor(stats)).abs().max() <= 1 / 256  # ties in the mean
-    batch = batches(mixture, equalise=True, sizes=((64, 32),))[0]
+    assert (floats(on_grid[0])["grid"] - as_tensor(stats)).abs().max() <= 1 / 256  # ties in the mean
+    batch = floats(batches(mixture, equalise=True, sizes=((64, 32),))[0])
     assert torch.equal(batch["equalised"], Equalise()(batch["hazy"]))
 
 

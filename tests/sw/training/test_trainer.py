@@ -35,7 +35,7 @@ RECIPES = {
     + stage("spectral", 'optimiser = "adamw"', "batch_statistics = true", "averaging = 0.5")
     + stage("psnr", "quantised = true", steps=2),
     "temhrm": 'network = "temhrm"\noptions = { width = 18 }\n'
-    + stage("transmission", "averaging = 0.5", "bfloat16 = true", steps=6)
+    + stage("transmission", "averaging = 0.5", "bfloat16 = true", "echo = true", steps=6)
     + stage("ssim", "crop = 16", 'frozen = ["tem"]', steps=2),
     "realtime": 'network = "realtime"\n' + stage("grid", 'optimiser = "adamw"', rate=1e-4),
 }

@@ -28,11 +28,16 @@ class Mixture:
         return zlib.crc32(b"/".join(os.fsencode(path.name) for path in paths))
 
     def share_memory(self, processes: int) -> None:
-        """Each process that draws scenes has its own caches, and together they get half of the memory."""
+        """Each training process has its own caches, and together they get half of the memory."""
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if (share := memory // (2 * processes * len(self.sources))) < sources.CACHE_BYTES:
             for source in self.sources:
                 source.limit_cache(share)
+
+    def decode_ahead(self) -> None:
+        """Fills the caches, so that workers that are forked later share them."""
+        for source in self.sources:
+            source.decode_ahead()
 
     def draw(self, random: Generator, size: Size | None, place: float) -> Scene:
         """`place`, in 0..1, picks the source. Spreading it evenly gives each batch the same mix."""

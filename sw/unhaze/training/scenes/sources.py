@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -50,11 +50,22 @@ class Source(ABC):
         self.training = range(starts[-held_out] if held_out else len(items))
         self.validation = range(len(self.training), len(items))
         self._scene_bytes = sum(layer.nbytes for layer in self._read(items[0]))
+        self._cache: dict[int, Layers] = {}
         self.limit_cache(CACHE_BYTES)
 
     def limit_cache(self, most_bytes: int) -> None:
-        cache = lru_cache(max(1, most_bytes // self._scene_bytes))
-        self._layers = cache(lambda index: self._read(self.items[index]))
+        """Only the first items are kept. All are drawn equally often, so no other choice would do better."""
+        self.cached = range(min(len(self.items), most_bytes // self._scene_bytes))
+
+    def decode_ahead(self) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._layers, self.cached))
+
+    def _layers(self, index: int) -> Layers:
+        layers = self._cache.get(index) or self._read(self.items[index])
+        if index in self.cached:
+            self._cache[index] = layers
+        return layers
 
     @abstractmethod
     def _read(self, files: Sequence[Path]) -> Layers: ...
