@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -22,7 +21,6 @@ from .. import golden, pixels
 from ..graph import PIXEL_STEP, Constant, Graph, Input, Node, spectral
 from ..graph.operators import Operator
 from ..graph.working_size import WorkingSize
-from ..sizes import Size
 
 COEFFICIENT_STEP = 2.0**-pixels.COEFFICIENT_BITS
 
@@ -130,16 +128,6 @@ class Resize(nn.Module):
         return result if step is None else _round(result, step)
 
 
-@cache
-def _interpolation(size: Size, device: torch.device) -> list[Tensor]:
-    """Kept on the device, since a CUDA graph cannot copy from the host."""
-    with torch.inference_mode(False):
-        return [
-            torch.tensor(weights / spectral.INTERPOLATION_ONE, device=device)
-            for weights in spectral.interpolation(size)
-        ]
-
-
 class SpectralFilter(nn.Module):
     """`irfft2(filter · rfft2(x))`, with a complex filter for each channel, at first the identity.
 
@@ -159,7 +147,10 @@ class SpectralFilter(nn.Module):
             settings = {"knots": knots.tolist(), "exponent": exponent, "bits": self.bits, "version": 2}
             return _exact("SpectralFilter", [x], [step], out_step, **settings)
         size = (x.shape[2], x.shape[3])
-        rows, columns = (each.to(self.weight) for each in _interpolation(size, x.device))
+        rows, columns = (
+            torch.from_numpy(weights / spectral.INTERPOLATION_ONE).to(self.weight)
+            for weights in spectral.interpolation(size)
+        )
         response = torch.complex(*(rows @ self.weight @ columns.T)) + 1
         return torch.fft.irfft2(torch.fft.rfft2(x.float()) * response, size)
 

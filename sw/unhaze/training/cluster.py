@@ -31,11 +31,6 @@ class Cluster:
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
-    def wait(self) -> None:
-        """Sleeps until the GPU is done. PyTorch's own waits spin, on a core that could make scenes."""
-        if self.device.type == "cuda":
-            torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True)).synchronize()
-
     def share(self, tensors: list[Tensor]) -> None:
         """Gives every process the leader's values."""
         if self.size > 1:

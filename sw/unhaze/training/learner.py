@@ -14,7 +14,6 @@ from .batches import Batch, in_float
 from .cluster import Cluster
 from .losses import LOSSES
 from .recipe import Stage
-from .replay import Replayed
 from .soap import Soap
 
 
@@ -55,30 +54,16 @@ class Learner:
             if stage.optimiser == "soap"
             else torch.optim.AdamW(*settings, weight_decay=stage.weight_decay)
         )
-        self.loss = LOSSES[stage.loss]
-        self.names: list[str] = []  # of a batch's tensors
-        # Brevitas's layers wait for the GPU, so they cannot be replayed.
-        self.differentiated = self._differentiated if stage.quantised else Replayed(self._differentiated)
-
-    def _differentiated(self, tensors: list[Tensor]) -> tuple[Tensor, list[Tensor | None]]:
-        batch = dict(zip(self.names, map(in_float, tensors), strict=True))
-        with torch.autocast(self.cluster.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
-            loss = self.loss(self.model.network, batch)
-        self.optimiser.zero_grad()
-        loss.backward()
-        return loss.detach(), [each.grad for each in self.parameters.values()]
 
     def find_gradients(self, batch: Batch) -> tuple[float, float]:
         """Returns the loss, and the norm of the gradients over all processes."""
-        self.names = list(batch)
-        loss, gradients = self.differentiated(list(batch.values()))
-        for parameter, gradient in zip(self.parameters.values(), gradients, strict=True):
-            parameter.grad = gradient
+        batch = {name: in_float(each) for name, each in batch.items()}
+        with torch.autocast(self.cluster.device.type, torch.bfloat16, self.bfloat16):
+            loss = LOSSES[self.stage.loss](self.model.network, batch)
+        self.optimiser.zero_grad()
+        loss.backward()
         self.cluster.average(self._gradients())
-        norm = torch.stack(torch._foreach_norm(self._gradients())).norm()
-        figures = torch.stack([loss, norm]).to("cpu", non_blocking=True)
-        self.cluster.wait()  # the only time in a step
-        return float(figures[0]), float(figures[1])
+        return loss.item(), nn.utils.get_total_norm(self._gradients(), foreach=True).item()
 
     def _gradients(self) -> list[Tensor]:
         return [each.grad for each in self.parameters.values() if each.grad is not None]

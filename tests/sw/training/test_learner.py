@@ -33,5 +33,5 @@ def test_updates_lower_the_loss(kind):
 
 
 @NO_GPU
-def test_replayed_steps_on_a_gpu_follow_those_on_a_cpu():
+def test_steps_on_a_gpu_follow_those_on_a_cpu():
     assert losses("cuda") == pytest.approx(losses("cpu"), rel=0.05)
