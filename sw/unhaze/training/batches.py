@@ -66,7 +66,7 @@ def _on_grid(scene: Scene, phase: np.ndarray) -> dict[str, np.ndarray]:
         "hazy": scene.hazy[sample],
         "clear": scene.clear[sample],
         "clear_mean": clear_mean,
-        "inside": inside[..., None],
+        "inside": inside[..., None].astype(np.float32),
         "offset": _point((np.array([top, left]) + 0.5) / block - 0.5),
         "depth": depth[..., None],
         "airlight": _point(airlight * 255 / 256),

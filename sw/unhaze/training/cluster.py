@@ -39,8 +39,6 @@ class Cluster:
 
     def agreed(self, decision: bool) -> bool:
         """The leader's decision."""
-        if self.size == 1:
-            return decision  # without waiting for a GPU
         flag = torch.tensor(int(decision), device=self.device)
         self.share([flag])
         return bool(flag)

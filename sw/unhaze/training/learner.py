@@ -55,23 +55,19 @@ class Learner:
             else torch.optim.AdamW(*settings, weight_decay=stage.weight_decay)
         )
 
-    def find_gradients(self, batch: Batch) -> tuple[float, float]:
-        """Returns the loss, and the norm of the gradients over all processes."""
+    def find_gradients(self, batch: Batch, limit: float) -> tuple[float, float]:
+        """Returns the loss, and the gradients' norm over all processes, before it was clipped to `limit`."""
         batch = {name: in_float(each) for name, each in batch.items()}
         with torch.autocast(self.cluster.device.type, torch.bfloat16, self.bfloat16):
             loss = LOSSES[self.stage.loss](self.model.network, batch)
         self.optimiser.zero_grad()
         loss.backward()
-        self.cluster.average(self._gradients())
-        return loss.item(), nn.utils.get_total_norm(self._gradients(), foreach=True).item()
-
-    def _gradients(self) -> list[Tensor]:
-        return [each.grad for each in self.parameters.values() if each.grad is not None]
+        trained: list[Any] = [each for each in self.parameters.values() if each.grad is not None]
+        self.cluster.average([each.grad for each in trained])
+        return loss.item(), nn.utils.clip_grad_norm_(trained, limit, foreach=True).item()
 
     @torch.no_grad()
-    def update(self, step: int, gradient_scale: float) -> None:
-        if gradient_scale != 1:
-            torch._foreach_mul_(self._gradients(), gradient_scale)
+    def update(self, step: int) -> None:
         rate = self.optimiser.param_groups[0]["lr"] = learning_rate(self.stage, step)
         self.optimiser.step()
         # Steps of one size add more to a wider layer's gain, until the gates after it saturate.

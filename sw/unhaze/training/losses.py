@@ -63,12 +63,12 @@ def _smudge(coefficients: Tensor, batch: Batch) -> Tensor:
 
 def _jumps(error: Tensor, batch: Batch) -> Tensor:
     """How far each region's brightness moves between a scene and its second look, beyond what it should."""
-    inside, seen_twice = batch["inside"].float(), batch["seen_twice"]
+    inside, seen_twice = batch["inside"], batch["seen_twice"]
     total, area = (
         F.adaptive_avg_pool2d(x, JUMP_REGIONS) for x in (error.mean(1, keepdim=True) * inside, inside)
     )
     brightness = total / area.clamp(min=1e-3)
-    size = (brightness[len(error) - len(seen_twice) :] - brightness.index_select(0, seen_twice)).abs()
+    size = (brightness[len(error) - len(seen_twice) :] - brightness[seen_twice]).abs()
     return _means(size * (1 + size / VISIBLE_JUMP))
 
 

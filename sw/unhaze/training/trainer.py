@@ -119,8 +119,6 @@ class Trainer:
         cv2.setNumThreads(0)  # scenes are small, and its thread pool does not survive a worker's fork
         self.mixture = data if isinstance(data, Mixture) else Mixture(data, recipe.data)
         self.mixture.share_memory(cluster.size)
-        if settings.workers:
-            self.mixture.decode_ahead()
         recipe = in_steps(recipe, sum(len(source.training) for source in self.mixture.sources))
         recipe = rescaled(recipe, settings.steps) if settings.steps else recipe
         self.recipe, self.folder, self.settings, self.cluster = recipe, folder, settings, cluster
@@ -139,6 +137,8 @@ class Trainer:
             self.model = _fresh(recipe, self.mixture)
             check(recipe, self.model, cluster.size)
         self.model.network.to(cluster.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if settings.workers:  # last, so that no refusal waits for it
+            self.mixture.decode_ahead()
 
     @property
     def steps_done(self) -> int:
@@ -187,8 +187,7 @@ class Trainer:
         load, steps = partial(self._batches, stage), range(position.step, stage.steps)
         saved = validated = ticked = time.monotonic()
         for batch in echoed(load, steps) if stage.echo else load(steps):
-            loss, norm = learner.find_gradients(batch)
-            learner.update(position.step, self._gradient_scale(norm))
+            loss = self._step(learner, batch)
             progress.step(position.stage, loss, learning_rate(stage, position.step))
             now = time.monotonic()
             position.step, position.seconds = position.step + 1, position.seconds + now - ticked
@@ -210,14 +209,15 @@ class Trainer:
         self._save({})
         return True
 
-    def _gradient_scale(self, norm: float) -> float:
-        """Clips gradients that are far larger than usual, and keeps track of what is usual."""
+    def _step(self, learner: Learner, batch: Batch) -> float:
         position = self.position
+        limit = GRADIENT_LIMIT * position.usual_norm or math.inf
+        loss, norm = learner.find_gradients(batch, limit)
         if not math.isfinite(norm):
             raise UnhazeError(f"stage {position.stage + 1} diverged at step {position.step}; lower its rate")
-        limit = GRADIENT_LIMIT * position.usual_norm or math.inf
         position.usual_norm += (min(norm, limit) - position.usual_norm) * max(0.02, 1 / (position.step + 1))
-        return limit / norm if norm > limit else 1
+        learner.update(position.step)
+        return loss
 
     def _save(self, sections: dict[str, Any]) -> None:
         if self.cluster.leader:

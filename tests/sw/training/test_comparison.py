@@ -52,7 +52,7 @@ def test_the_command_prints_its_table_again_without_training(data, tmp_path, mon
     assert len(set(found["seeds"])) == 2 and baseline["psnr"] == pytest.approx(sum(found["seeds"]) / 2)
     assert ablated["gain"] == ablated["psnr"] - baseline["psnr"] and ablated["published_gain"] == -1.01
 
-    monkeypatch.delattr(trainer.Trainer, "_run_stage")
+    monkeypatch.delattr(trainer.Trainer, "_step")
     assert main([*command, "--steps", "2"]) == 0
     line = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("no-fft"))
     assert f"{ablated['psnr']:.2f}" in line and "35.06" in line

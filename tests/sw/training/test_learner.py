@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -21,8 +23,8 @@ def losses(kind):
         for step in range(STEPS):
             hazy = torch.randint(128, 256, (4, 3, 16, 16 + step % 2 * 8), dtype=torch.uint8)
             batch = {"hazy": hazy.to(processes.device), "clear": (hazy - 64).to(processes.device)}
-            found.append(learner.find_gradients(batch)[0])
-            learner.update(step, 1)
+            found.append(learner.find_gradients(batch, math.inf)[0])
+            learner.update(step)
     return found
 
 
